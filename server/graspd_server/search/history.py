@@ -1,0 +1,151 @@
+"""A study's trials as arrays, indexed by trial number."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graspd.spec import StudySpec
+from graspd.wire import Trial
+from graspd_server.search.arrays import Floats, Mask
+from graspd_server.search.axes import INACTIVE
+from graspd_server.search.encoding import Encoding, key
+
+_MARGIN = 0.05  # a trial this little outside a narrowed range counts as lying on its edge
+
+
+class State:
+    """What a trial teaches. Plain integers, which numpy compares several times faster than an enum's members."""
+
+    IGNORED: Final = 0  # not seen yet, cancelled, lost, excluded, or outside the space as it now stands
+    PENDING: Final = 1
+    COMPLETE: Final = 2
+    FAILED: Final = 3
+    STOPPED: Final = 4
+
+
+_STATES = {
+    "queued": State.PENDING,
+    "running": State.PENDING,
+    "complete": State.COMPLETE,
+    "failed": State.FAILED,
+    "stopped": State.STOPPED,
+    "cancelled": State.IGNORED,
+}
+
+
+class History:
+    """Row i of each array is trial i. The arrays are views that last until the next `observe`; do not write to them.
+
+    n trials, d parameters, m objectives, c constraints:
+
+        rows      (n, d)  the point in the unit cube, see `encoding`
+        active    (n, d)  which parameters it has
+        state     (n,)    one of `State`
+        losses    (n, m)  objectives signed so that lower is better: final if COMPLETE, partial or NaN if STOPPED,
+                          else NaN
+        excess    (n, c)  how far each constraint's metric lies past its bound; 0 or less meets it
+        feasible  (n,)    complete and within every constraint
+
+    `seen` holds the `key` of every point handed out. `changes` lists trial numbers as they were observed, so
+    that a reader can catch up from the length it last saw.
+    """
+
+    def __init__(self, spec: StudySpec, encoding: Encoding) -> None:
+        self._encoding = encoding
+        self._objectives = [(objective.metric, objective.sign) for objective in spec.objective]
+        self._bounds = spec.bounds
+        self._size = 0
+        self._rows = np.zeros((0, encoding.dimension))
+        self._active = np.zeros((0, encoding.dimension), dtype=bool)
+        self._inside = np.zeros(0, dtype=bool)
+        self._state = np.zeros(0, dtype=np.int8)
+        self._outcomes = np.zeros((0, len(self._objectives) + len(self._bounds)))
+        self._no_outcome = [math.nan] * self._outcomes.shape[1]
+        self._known: set[int] = set()
+        self.seen: set[int] = set()
+        self.changes: list[int] = []
+
+    def __len__(self) -> int:
+        return self._size
+
+    @property
+    def rows(self) -> Floats:
+        return self._rows[: self._size]
+
+    @property
+    def active(self) -> Mask:
+        return self._active[: self._size]
+
+    @property
+    def state(self) -> NDArray[np.int8]:
+        return self._state[: self._size]
+
+    @property
+    def losses(self) -> Floats:
+        return self._outcomes[: self._size, : len(self._objectives)]
+
+    @property
+    def excess(self) -> Floats:
+        return self._outcomes[: self._size, len(self._objectives) :]
+
+    @property
+    def feasible(self) -> Mask:
+        return np.asarray((self.state == State.COMPLETE) & (self.excess <= 0).all(axis=1))
+
+    def observe(self, trials: Sequence[Trial]) -> None:
+        if not trials:
+            return
+        numbers = [trial.number for trial in trials]
+        self._grow(max(numbers) + 1)
+        # A trial's params never change, so each is encoded once.
+        if new := [trial for trial in trials if trial.number not in self._known]:
+            self._place(new)
+        index = np.array(numbers)
+        states, outcomes = zip(*map(self._read, trials), strict=True)
+        self._state[index] = self._inside[index] * states
+        self._outcomes[index] = outcomes
+        self.changes += numbers
+
+    def _place(self, trials: list[Trial]) -> None:
+        numbers = [trial.number for trial in trials]
+        index = np.array(numbers)
+        codes = self._encoding.encode([trial.params for trial in trials])
+        rows = self._encoding.to_rows(codes)
+        self._inside[index] = np.abs(rows - 0.5).max(axis=1) <= 0.5 + _MARGIN
+        self._rows[index] = np.minimum(np.maximum(rows, 0.0), 1.0)
+        self._active[index] = codes != INACTIVE
+        self._known.update(numbers)
+        self.seen.update(map(key, codes))
+
+    def _read(self, trial: Trial) -> tuple[int, list[float]]:
+        state = State.IGNORED if trial.excluded or trial.cause == "lost" else _STATES[trial.state]
+        if state != State.COMPLETE and state != State.STOPPED:
+            return state, self._no_outcome
+        metrics = trial.metrics
+        outcome = [sign * _finite(metrics.get(metric)) for metric, sign in self._objectives]
+        for bound in self._bounds:
+            value = _finite(metrics.get(bound.metric))
+            excess = bound.excess(value)
+            outcome.append(math.ulp(value) if excess == 0 and not bound.holds(value) else excess)
+        if state == State.COMPLETE and any(map(math.isnan, outcome)):
+            return State.IGNORED, self._no_outcome  # older than a metric that the study now needs
+        return state, outcome
+
+    def _grow(self, size: int) -> None:
+        self._size = max(self._size, size)
+        if size > len(self._state):
+            extra = size * 3 // 2 + 64 - len(self._state)
+            self._rows, self._active = _extended(self._rows, extra, 0.5), _extended(self._active, extra, False)
+            self._inside, self._state = _extended(self._inside, extra, False), _extended(self._state, extra, 0)
+            self._outcomes = _extended(self._outcomes, extra, math.nan)
+
+
+def _finite(value: float | None) -> float:
+    return value if value is not None and math.isfinite(value) else math.nan
+
+
+def _extended(array: NDArray[Any], extra: int, fill: float) -> NDArray[Any]:
+    return np.concatenate([array, np.full((extra, *array.shape[1:]), fill, dtype=array.dtype)])

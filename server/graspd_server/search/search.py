@@ -1,0 +1,62 @@
+"""One study's search: trials in, suggestions out."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+
+from graspd.fields import Params
+from graspd.rules import Rule
+from graspd.spec import StudySpec
+from graspd.wire import Trial
+from graspd_server.search.batch import Batch, Suggestion
+from graspd_server.search.encoding import Encoding
+from graspd_server.search.history import History
+from graspd_server.search.leftovers import Leftovers
+from graspd_server.search.samplers import SAMPLERS
+
+logger = logging.getLogger(__name__)
+
+
+class Search:
+    """Does no I/O and reads no clock. Call it from one thread at a time."""
+
+    def __init__(self, spec: StudySpec, seed: int) -> None:
+        self.spec, self.seed = spec, seed
+        self.encoding = Encoding(spec.space)
+        self.history = History(spec, self.encoding)
+        self._rules = [Rule(text) for text in spec.require]
+        self._leftovers = Leftovers(self.encoding, self._rules, self.history)
+        self._sampler = SAMPLERS[spec.sampler.name](spec, self.encoding, self.history, seed)
+
+    def observe(self, trials: Sequence[Trial]) -> None:
+        """Adds trials, or replaces those with the same numbers."""
+        self.history.observe(trials)
+
+    def suggest(self, count: int, first_number: int) -> list[Suggestion]:
+        """New points that meet the rules, fewer than `count` only if no more can be found.
+
+        They are not remembered: `observe` those that are handed out before the next call.
+        """
+        rng = np.random.default_rng([self.seed, first_number])
+        batch = Batch(self.encoding, self._rules, self.history.seen, count, first_number)
+        origin = "random"
+        try:
+            if batch.missing:
+                self._sampler.sample(batch, rng)
+        except Exception:
+            logger.exception(
+                "Sampler %s failed in study %s; using random points", self.spec.sampler.name, self.spec.name
+            )
+            origin = "fallback"
+        self._leftovers.fill(batch, origin, rng)
+        return batch.suggestions
+
+    def baseline(self) -> Params | None:
+        """The `default` point, or None if no parameter has a default. It may break a `require` rule."""
+        if not self.spec.has_baseline:
+            return None
+        encoding = self.encoding
+        centre = encoding.to_codes(np.where(encoding.choice, 0.0, 0.5)[None], masked=False)[0]
+        given = {name: each.default for name, each in self.spec.space.items() if each.has_default}
+        return encoding.decode(encoding.encode([encoding.decode(centre) | given])[0])
