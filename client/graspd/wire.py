@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictStr, model_validator
 
 from graspd import limits
-from graspd.fields import Flag, Integer, Model, Name, Natural, Number, Params, Scalar
+from graspd.fields import Flag, Integer, Model, Name, Natural, Number, Params, Scalar, StudyName
 from graspd.spec import StudySpec
 
 TrialState = Literal["queued", "running", "complete", "failed", "stopped", "cancelled"]
@@ -227,7 +227,7 @@ class Confirmation(Reply):
     within_noise: bool | None
 
 
-class Study(Reply):
+class StudyInfo(Reply):
     name: str
     id: str = Field(description="Unlike the name, never shared with another study.")
     spec: StudySpec
@@ -245,7 +245,7 @@ class Study(Reply):
 
 
 class StudyList(Reply):
-    studies: list[Study]
+    studies: list[StudyInfo]
 
 
 class Change(Reply):
@@ -256,4 +256,23 @@ class Change(Reply):
 
 class Applied(Reply):
     difference: list[Change]
-    study: Study
+    study: StudyInfo
+
+
+class NewToken(Model):
+    name: StudyName
+    role: Role
+
+
+class Token(Reply):
+    name: str
+    role: Role
+    created_at: float
+
+
+class IssuedToken(Token):
+    token: str = Field(description="Shown this once; the coordinator keeps only a hash.")
+
+
+class TokenList(Reply):
+    tokens: list[Token]
