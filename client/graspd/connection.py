@@ -3,6 +3,7 @@
 import logging
 import os
 import ssl
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import tenacity
 from pydantic import BaseModel
 from pydantic_core import from_json
 
-from graspd.errors import GraspdError, Invalid, TooLarge, Unauthorized, Unavailable
+from graspd.errors import Conflict, GraspdError, Invalid, TooLarge, Unauthorized, Unavailable
 from graspd.owner import LOOPBACK, find_owner_file, live_owner
 
 log = logging.getLogger("graspd")
@@ -63,7 +64,11 @@ class Connection:
         self._owner_file = self._owner_file or find_owner_file(self._url)
         owner = self._owner_file and live_owner(self._owner_file)
         if owner:
-            return owner.url, owner.session
+            if owner.url_from_here is None:
+                raise Conflict(
+                    f"the coordinator listens only on {owner.host}; go there, or start it with --host 0.0.0.0"
+                )
+            return owner.url_from_here, owner.session
         if self._url and not self._owner_file:
             raise Unavailable(f"no coordinator of yours runs at {self._url}; for another's, set GRASPD_TOKEN")
         raise Unavailable("no coordinator is running; start one with `graspd serve`, or set GRASPD_URL")
@@ -96,7 +101,7 @@ class Connection:
                     timeout=httpx.Timeout(self._timeout + wait, connect=10),
                 )
             except httpx.TransportError as error:
-                raise Unavailable(f"cannot reach the coordinator at {url}: {error or type(error).__name__}") from None
+                raise _unreachable(url, error) from None
             if not reply.is_success:
                 raise _problem(reply)
             self._answered = True
@@ -110,6 +115,19 @@ class Connection:
             reraise=True,
         )(send)
 
+    def download(self, path: str, params: dict[str, Any] | None = None) -> Iterator[bytes]:
+        """A large reply, piece by piece, with no retries."""
+        url, token = self.credentials()
+        headers = {"Authorization": f"Bearer {token}"}
+        try:
+            with self._http.stream("GET", url + path, params=params, headers=headers, timeout=self._timeout) as reply:
+                if not reply.is_success:
+                    reply.read()
+                    raise _problem(reply)
+                yield from reply.iter_bytes()
+        except httpx.TransportError as error:
+            raise _unreachable(url, error) from None
+
     def _may_pass(self, error: BaseException) -> bool:
         restarted = isinstance(error, Unauthorized) and self._owner_file is not None
         return restarted or isinstance(error, Unavailable)
@@ -122,6 +140,10 @@ class Connection:
 def _trusted(*, load: bool) -> ssl.SSLContext:
     """Loading the system's certificates takes tens of milliseconds, which plain HTTP need not spend."""
     return ssl.create_default_context() if load else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+def _unreachable(url: str, error: Exception) -> Unavailable:
+    return Unavailable(f"cannot reach the coordinator at {url}: {str(error) or type(error).__name__}")
 
 
 def _problem(reply: httpx.Response) -> GraspdError:

@@ -4,7 +4,17 @@ import math
 import re
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, StrictStr
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetPydanticSchema,
+    PlainValidator,
+    StrictStr,
+)
+from pydantic_core import core_schema
 
 from graspd import limits
 
@@ -68,7 +78,16 @@ def seconds(value: Any) -> Any:
 
 
 Value = bool | int | float | str | None
-Params = dict[str, Value]
+# Already checked where it came in; trying each member of the union again would slow every request.
+Params = dict[
+    str,
+    Annotated[
+        Value,
+        GetPydanticSchema(
+            lambda *_: core_schema.any_schema(), lambda *_: {"type": ["boolean", "number", "string", "null"]}
+        ),
+    ],
+]
 
 Scalar = Annotated[Value, PlainValidator(_scalar, json_schema_input_type=Value)]
 Flag = Annotated[bool, Field(strict=True)]

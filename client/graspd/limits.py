@@ -1,6 +1,7 @@
 """Limits on input, set well above real use. Past one, a request is refused."""
 
 BODY_BYTES = 16 * 2**20
+BULK_BYTES = 128 * 2**20
 PARAMETERS = 1_000
 CHOICES = 10_000
 OBJECTIVES = 8

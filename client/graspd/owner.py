@@ -23,13 +23,18 @@ class Owner(Reply):
     host: str
     pid: int
     url: str
+    local_url: str
     session: str
     token: str | None = None
     """The token that the coordinator made, kept for its next start."""
+    accepts_token: bool = True
 
     @property
-    def is_reachable(self) -> bool:
-        return self.host == socket.gethostname() or httpx.URL(self.url).host not in LOOPBACK
+    def url_from_here(self) -> str | None:
+        """None if it listens only on another host's loopback."""
+        if self.host == socket.gethostname():
+            return self.local_url
+        return None if httpx.URL(self.url).host in LOOPBACK else self.url
 
 
 def state_directory() -> Path:
@@ -61,7 +66,7 @@ def find_owner_file(url: str | None) -> Path | None:
     found = {}
     for path in (here, *state_directory().glob("*.owner")):
         owner = live_owner(path)
-        if owner and owner.is_reachable and (url is None or _address(url) == _address(owner.url)):
+        if owner and owner.url_from_here and (url is None or _address(url) in (owner.url, owner.url_from_here)):
             if path == here:
                 return path
             found[path.resolve()] = owner.url

@@ -88,7 +88,8 @@ class RunningTrial:
         try:
             self._study.tell(self.number, attempt=self.attempt, **outcome)
         except Conflict as conflict:
-            log.warning("%s", conflict)
+            if not self.should_stop:
+                log.warning("%s", conflict)
         self._ended.set()
 
     def _beat(self, **report: Any) -> None:

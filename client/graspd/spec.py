@@ -132,6 +132,15 @@ class StudySpec(Model):
         """The end of the budget that `confirm` sets aside."""
         return (self.confirm.top + self.has_baseline) * self.confirm.repeats if self.confirm else 0
 
+    @cached_property
+    def _rules(self) -> list[Rule]:
+        return [Rule(text) for text in self.require]
+
+    def check_rules(self, params: Params) -> None:
+        for rule in self._rules:
+            if not rule.holds(params):
+                raise ValueError(f"it breaks the rule {rule.text!r}")
+
     def point(self, given: Mapping[str, Value]) -> Params:
         """`given` as a point of the space, with defaults filled in. Raises ValueError, naming the parameter."""
         if unknown := given.keys() - self.space.keys():
@@ -165,9 +174,9 @@ class StudySpec(Model):
         for key, setting in needs_one.items():
             if setting is not None and len(metrics) > 1:
                 raise ValueError(f"{key}: it ranks trials by one objective, and the study has {len(metrics)}")
-        for text in self.require:
-            if unknown := Rule(text).names - self.space.keys():
-                raise ValueError(f"require: {text!r} names {min(unknown)}, which is not a parameter")
+        for rule in self._rules:
+            if unknown := rule.names - self.space.keys():
+                raise ValueError(f"require: {rule.text!r} names {min(unknown)}, which is not a parameter")
         for low in self.bounds:
             for high in self.bounds:
                 opposed = low.metric == high.metric and low.comparison[0] == ">" and high.comparison[0] == "<"

@@ -66,8 +66,7 @@ class Study:
                     yield trial
                 finally:
                     trial.release()
-            if not reply.trials:
-                time.sleep(0.05)
+            time.sleep(reply.retry_after or 0)
 
     def ask(self, **fields: Any) -> AskReply:
         """The REST call, with the fields of `wire.Ask`. It sends no heartbeats."""

@@ -9,16 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, MappingNode, SequenceNode, YAMLError
-from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml import YAML, MappingNode, SequenceNode
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from graspd import limits
 from graspd.errors import Invalid
 from graspd.runspec import RunSpec
 from graspd.spec import StudySpec
 from graspd.validation import validate
-
-SUFFIXES = (".yaml", ".yml", ".json", ".toml")
 
 
 class StudyDocument(StudySpec):

@@ -17,7 +17,10 @@ def validate(model: type[M], data: Any) -> M:
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        errors = error.errors(include_url=False)
+        raise explain(model, error.errors(include_url=False), data) from None
+
+
+def explain(model: type[BaseModel], errors: Sequence[Any], data: Any) -> Invalid:
     # A misspelt key is also a missing one, and the spelling is the cause.
     first = next((each for each in errors if each["type"] in ("extra_forbidden", "invalid_key")), errors[0])
     path = _written_path(first["loc"], data, missing=first["type"] == "missing")
@@ -36,7 +39,7 @@ def validate(model: type[M], data: Any) -> M:
     else:
         cause = f"{first['msg'][0].lower()}{first['msg'][1:]} (got {reprlib.repr(first['input'])})"
     field = ".".join(str(part) if str(part).isprintable() else ascii(part) for part in path)[:300]
-    raise Invalid(f"{field}: {cause}" if field else cause, field=field, path=path)
+    return Invalid(f"{field}: {cause}" if field else cause, field=field, path=path)
 
 
 def _written_path(location: Sequence[str | int], data: Any, *, missing: bool) -> list[str | int]:

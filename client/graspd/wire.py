@@ -1,5 +1,6 @@
 """Bodies and replies of the REST API. Times are Unix seconds on the coordinator's clock."""
 
+import json
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictStr, model_validator
@@ -9,6 +10,7 @@ from graspd.fields import Flag, Integer, Model, Name, Natural, Number, Params, S
 from graspd.spec import StudySpec
 
 TrialState = Literal["queued", "running", "complete", "failed", "stopped", "cancelled"]
+AttemptState = Literal["running", "complete", "failed", "stopped", "cancelled", "released", "lost", "superseded"]
 StudyState = Literal["running", "paused", "done"]
 Cause = Literal["error", "exit_code", "signal", "timeout", "out_of_memory", "no_metric", "non_finite", "lost"]
 DoneReason = Literal["max_trials", "exhausted", "target", "after", "patience"]
@@ -137,7 +139,7 @@ class Added(Reply):
 
 class Attempt(Reply):
     id: str
-    state: Literal["running", "complete", "failed", "stopped", "cancelled", "released", "lost", "superseded"]
+    state: AttemptState
     started_at: float
     ended_at: float | None = None
     worker: str | None = None
@@ -145,6 +147,7 @@ class Attempt(Reply):
     gpus: list[str] = Field(default_factory=list)
     lease_seconds: float | None = None
     expires_at: float | None = None
+    reports: int = 0
 
 
 class SamplerNote(Reply):
@@ -217,7 +220,7 @@ class Interval(Reply):
 
 
 class Confirmation(Reply):
-    """What the reruns of `confirm` showed. The intervals hold together with probability `level`."""
+    """What the reruns of `confirm` showed. Each interval holds with probability `level`, whichever finalist won."""
 
     winner: int = Field(description="The finalist with the best mean over its reruns.")
     params: Params
@@ -252,6 +255,10 @@ class Change(Reply):
     key: str
     old: Any
     new: Any
+
+    def describe(self) -> str:
+        old, new = (json.dumps(side, ensure_ascii=False)[:200] for side in (self.old, self.new))
+        return f"{self.key}: {old} -> {new}"
 
 
 class Applied(Reply):

@@ -1,0 +1,3 @@
+from graspd_cli.main import main
+
+main()

@@ -1,0 +1,77 @@
+"""Options that many commands share, and the coordinator and study that they lead to."""
+
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from graspd.errors import Invalid, NotFound
+
+if TYPE_CHECKING:
+    from graspd import Client, Study
+
+Db = Annotated[
+    str | None,
+    typer.Option(
+        "--db",
+        envvar="GRASPD_DB",
+        metavar="URL",
+        help="An SQLite file or a postgresql:// URL. It needs no running coordinator.",
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+StudyFileArgument = Annotated[Path, typer.Argument(metavar="STUDY.yaml", help="A YAML, JSON or TOML study file.")]
+StudyArgument = Annotated[str, typer.Argument(metavar="STUDY", help="A study's name, or its file.")]
+OnlyStudy = Annotated[
+    str | None, typer.Argument(metavar="[STUDY]", help="A study's name, or its file. Needless if there is only one.")
+]
+NewCommand = Annotated[
+    bool,
+    typer.Option("--new-command", help="Accept a changed `run` section: its results compare with the stored ones."),
+]
+
+
+def connect(db: str | None, *, read_only: bool = False, create: bool = False) -> AbstractContextManager["Client"]:
+    """In this order: `db`, GRASPD_URL, the coordinator on ./graspd.db, that file, the user's one coordinator.
+
+    With `create`, a missing SQLite file is made, ./graspd.db if there is no coordinator either.
+    """
+    from graspd import Client
+    from graspd.owner import DEFAULT_DB, find_owner_file, live_owner, owner_file
+
+    unnamed = db is None and not os.environ.get("GRASPD_URL")
+    if unnamed and (Path(DEFAULT_DB).exists() or (create and not find_owner_file(None))):
+        db = DEFAULT_DB
+    if db is None:
+        return Client(retry_seconds=10)
+    if "://" not in db:
+        path = Path(db).expanduser()
+        if live_owner(owner_file(path)):  # spares the import of the server
+            return Client(owner_file=owner_file(path), retry_seconds=10)
+        if not (create or path.exists()):
+            raise NotFound(f"there is no database at {path}")
+    from graspd_server.embedded import open_database
+
+    return open_database(db, read_only=read_only)
+
+
+def is_study_file(argument: str) -> bool:
+    return "/" in argument or argument.lower().endswith((".yaml", ".yml", ".json", ".toml"))
+
+
+@contextmanager
+def open_study(argument: str | None, db: str | None, *, read_only: bool = False) -> Iterator["Study"]:
+    if argument and is_study_file(argument):
+        from graspd.studyfile import load_study
+
+        argument = load_study(argument).spec.name
+    with connect(db, read_only=read_only) as client:
+        if argument is None:
+            names = [study.name for study in client.studies()]
+            if len(names) != 1:
+                raise Invalid(f"name a study: {', '.join(names[:20])}" if names else "there are no studies")
+            argument = names[0]
+        yield client.study(argument)

@@ -1,0 +1,58 @@
+"""A study's state and result, in words."""
+
+from typing import TYPE_CHECKING
+
+from graspd_cli.output import cell, duration, pairs, printable
+
+if TYPE_CHECKING:
+    from graspd import Study, Trial
+    from graspd.wire import Confirmation, Interval, StudyInfo
+
+_REASONS = {
+    "max_trials": "its budget is spent",
+    "exhausted": "every point of its space has been tried",
+    "target": "it reached stop.target",
+    "after": "it ran for stop.after",
+    "patience": "it went stop.patience trials without a new best",
+    "paused": "`graspd resume` continues it",
+    "failing": "nothing has succeeded; fix the cause, and `graspd resume` gives the failed trials back",
+}
+
+
+def headline(info: "StudyInfo") -> list[str]:
+    counts = ", ".join(f"{count} {state}" for state, count in info.counts if count) or "none yet"
+    budget = f" of {info.spec.max_trials}" if info.spec.max_trials else ""
+    return [
+        f"{info.name} is {info.state}" + (f": {_REASONS[info.reason]}" if info.reason else ""),
+        f"Trials: {info.spent}{budget} ({counts}), in {duration(info.elapsed)}",
+    ]
+
+
+def result_of(trial: "Trial", info: "StudyInfo") -> str:
+    return pairs({name: trial.metrics[name] for name in info.spec.needed_metrics if name in trial.metrics})
+
+
+def result(study: "Study", info: "StudyInfo") -> list[str]:
+    """The best trial, or the Pareto front."""
+    if len(info.spec.objective) > 1:
+        front = study.pareto()
+        rows = [f"  trial {trial.number}: {result_of(trial, info)}  with {pairs(trial.params)}" for trial in front]
+        return [f"Pareto front: {len(front)} trials", *rows]
+    if info.best is None:
+        return ["Best: none, as no trial meets the constraints" if info.counts.complete else "Best: none yet"]
+    lines = [f"Best: trial {info.best.number}, {result_of(info.best, info)}"]
+    lines += [f"  {printable(name)} = {cell(value)}" for name, value in info.best.params.items()]
+    return lines + (_confirmed(info.confirmation) if info.confirmation else [])
+
+
+def _confirmed(confirmation: "Confirmation") -> list[str]:
+    def spelt(interval: "Interval") -> str:
+        return (
+            f"{cell(interval.mean)} ({confirmation.level:.0%} interval {cell(interval.low)} to {cell(interval.high)})"
+        )
+
+    lines = [f"Confirmed on fresh seeds: mean {spelt(confirmation.value)}"]
+    if confirmation.gain:
+        verdict = ", which is within noise" if confirmation.within_noise else ""
+        lines.append(f"Gain over the baseline: {spelt(confirmation.gain)}{verdict}")
+    return lines

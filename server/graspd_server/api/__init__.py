@@ -1,0 +1,1 @@
+"""Routes, authentication and problem replies: HTTP and nothing else."""

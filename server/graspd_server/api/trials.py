@@ -1,0 +1,86 @@
+"""Routes that show trials and change them by hand."""
+
+from functools import partial
+from typing import Annotated
+
+from fastapi import Query, Response
+
+from graspd import limits
+from graspd.wire import Added, NewTrials, Trial, TrialDetail, TrialPage, TrialState
+from graspd_server.api.routing import Call, Number, json_reply, router
+from graspd_server.lifecycle import curating
+from graspd_server.search import pareto_mask
+from graspd_server.store.reader import Reader
+from graspd_server.store.records import StudyRecord
+
+viewing = router("read", tag="Trials")
+steering = router("admin", tag="Trials", body_bytes=limits.BULK_BYTES)
+
+
+@viewing.get("/studies/{name}/trials", response_model=TrialPage)
+async def list_trials(
+    call: Call,
+    name: str,
+    limit: Annotated[int, Query(ge=1, le=limits.PAGE)] = 100,
+    cursor: Annotated[str | None, Query(pattern=r"^[0-9]{0,15}$", description="`next` of the page before.")] = None,
+    state: TrialState | None = None,
+) -> Response:
+    after = int(cursor or -1)
+    page = await call.coordinator.read(
+        name, lambda r, study: r.page(study.id, after=after, limit=limit + 1, state=state)
+    )
+    following = f'"{Trial.model_validate_json(page[limit - 1]).number}"' if len(page) > limit else "null"
+    # Trials are stored as they are sent, so a page needs no parsing.
+    return json_reply(f'{{"trials":[{",".join(page[:limit])}],"next":{following}}}')
+
+
+@viewing.get("/studies/{name}/trials/{number}")
+async def get_trial(call: Call, name: str, number: Number) -> TrialDetail:
+    """One trial, with its learning curve and the end of its log."""
+
+    def detail(reader: Reader, study: StudyRecord) -> TrialDetail:
+        trial = reader.trial(study.id, number)
+        return TrialDetail(**dict(trial), steps=reader.steps(study.id, number), log=reader.log(study.id, number))
+
+    return await call.coordinator.read(name, detail)
+
+
+@viewing.get("/studies/{name}/pareto")
+async def get_pareto(call: Call, name: str) -> TrialPage:
+    """The feasible trials that no other beats on every objective, best first on the first one."""
+    mirror = call.coordinator.mirror(name)
+    async with mirror.current() as study:
+        numbers, losses = await mirror.run(lambda s: (s.history.feasible.nonzero()[0], s.history.losses.copy()))
+    front = await call.coordinator.compute(lambda: numbers[pareto_mask(losses[numbers])].tolist())
+    trials = await call.coordinator.database.read(lambda reader: reader.trials(study.id, front))
+    return TrialPage(trials=sorted(trials, key=lambda trial: (losses[trial.number, 0], trial.number)), next=None)
+
+
+@steering.post("/studies/{name}/trials")
+async def add_trials(call: Call, name: str, body: NewTrials) -> Added:
+    """Queue params of your own, or add results obtained elsewhere."""
+    return await call.coordinator.write(name, partial(curating.add, entries=body.trials))
+
+
+@steering.post("/studies/{name}/trials/{number}/cancel")
+async def cancel_trial(call: Call, name: str, number: Number) -> Trial:
+    """End a queued or running trial. Its worker is told at its next heartbeat."""
+    return await call.coordinator.write(name, partial(curating.cancel, number=number))
+
+
+@steering.post("/studies/{name}/trials/{number}/exclude")
+async def exclude_trial(call: Call, name: str, number: Number) -> Trial:
+    """Keep an outcome from being the best and from teaching the sampler."""
+    return await call.coordinator.write(name, partial(curating.set_excluded, number=number, excluded=True))
+
+
+@steering.post("/studies/{name}/trials/{number}/restore")
+async def restore_trial(call: Call, name: str, number: Number) -> Trial:
+    """Undo exclude."""
+    return await call.coordinator.write(name, partial(curating.set_excluded, number=number, excluded=False))
+
+
+@steering.post("/studies/{name}/trials/{number}/retry")
+async def retry_trial(call: Call, name: str, number: Number) -> Trial:
+    """Queue a failed or cancelled trial again. It takes no more of the budget."""
+    return await call.coordinator.write(name, partial(curating.retry, number=number))

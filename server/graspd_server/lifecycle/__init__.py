@@ -1,0 +1,1 @@
+"""The rules: ask, heartbeat, tell, expiry, stopping and edits."""

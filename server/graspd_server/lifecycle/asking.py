@@ -1,0 +1,110 @@
+"""Hands out trials: queued ones first, then the sampler's suggestions, within the budget."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice
+
+from graspd.fields import Params
+from graspd.wire import Ask, AskReply, Assignment, Trial
+from graspd_server.lifecycle import confirming, health, status, transitions
+from graspd_server.search import Suggestion
+from graspd_server.store.ledger import Ledger
+from graspd_server.store.records import StudyRecord, digest
+
+
+@dataclass(slots=True)
+class Request:
+    ask: Ask
+    key: str | None = None
+
+
+@dataclass(slots=True)
+class Offer:
+    """Suggestions made outside the lock, for the study as it was then."""
+
+    study: StudyRecord
+    suggestions: list[Suggestion] = field(default_factory=list)
+    exhausted: bool = False
+
+
+def suggestions_wanted(study: StudyRecord, requests: Sequence[Request]) -> int:
+    asked = sum(request.ask.count for request in requests)
+    return max(0, min(asked, status.available(study)) - study.progress.counts.queued)
+
+
+def needs_baseline(study: StudyRecord) -> bool:
+    return study.spec.has_baseline and study.progress.baseline is None and status.room(study) > 0
+
+
+def queue_baseline(ledger: Ledger, seen: StudyRecord, params: Params) -> None:
+    if _is_current(ledger, seen) and needs_baseline(ledger.study):
+        found = ledger.find([digest(params)]).get(digest(params))
+        ledger.progress.baseline = found.first if found else transitions.create(ledger, params, "default").number
+        ledger.revise()
+
+
+def hand_out(ledger: Ledger, requests: Sequence[Request], offer: Offer) -> list[AskReply | None]:
+    """A reply to each request, or None where the offer fell short and the sampler has to go again."""
+    earlier = ledger.asks({request.key for request in requests if request.key})
+    ledger.preload_workers({request.ask.worker for request in requests if request.ask.worker})
+    supply = chain(_queued(ledger, page=sum(request.ask.count for request in requests)), _suggested(ledger, offer))
+    replies = []
+    for request in requests:
+        if request.key in earlier:
+            given = [(ledger.trial(number), attempt) for number, attempt in earlier[request.key]]
+        elif barred := health.admit(ledger, request.ask):
+            replies.append(barred)
+            continue
+        else:
+            given = []
+            for trial in islice(supply, min(request.ask.count, status.available(ledger.study))):
+                transitions.start_attempt(ledger, trial, request.ask)
+                given.append((trial, trial.attempts[-1].id))
+            if given and request.key:
+                earlier[request.key] = [(trial.number, attempt) for trial, attempt in given]
+                ledger.save_ask(request.key, earlier[request.key])
+        trials = [Assignment(number=t.number, attempt=attempt, params=t.params, seed=t.seed) for t, attempt in given]
+        replies.append(AskReply(status="ok", trials=trials))
+    return [reply if reply.reason or reply.trials else _empty_handed(ledger) for reply in replies]
+
+
+def _empty_handed(ledger: Ledger) -> AskReply | None:
+    confirming.start_if_due(ledger)
+    return None if status.available(ledger.study) else status.refusal(ledger.study)
+
+
+def _is_current(ledger: Ledger, seen: StudyRecord) -> bool:
+    return (ledger.study.id, ledger.study.version) == (seen.id, seen.version)
+
+
+def _queued(ledger: Ledger, page: int) -> Iterator[Trial]:
+    progress = ledger.progress
+    if not progress.counts.queued:
+        return
+    baseline = [] if progress.baseline is None else [ledger.trial(progress.baseline)]
+    for trial in chain(baseline, ledger.scan("queued", page)):
+        if trial.state != "queued":
+            continue
+        if reason := transitions.misfit(ledger.spec, trial.params):
+            transitions.move(ledger, trial, "cancelled", error=f"it no longer fits the study: {reason}")
+        else:
+            yield trial
+
+
+def _suggested(ledger: Ledger, offer: Offer) -> Iterator[Trial]:
+    if not _is_current(ledger, offer.study):
+        return
+    suggestions = offer.suggestions
+    if ledger.progress.next_number != offer.study.progress.next_number:
+        # Trials were added meanwhile, perhaps by another replica that drew the same points.
+        taken = ledger.find([digest(each.params) for each in suggestions])
+        suggestions = [each for each in suggestions if digest(each.params) not in taken]
+    for position, suggestion in enumerate(suggestions, 1):
+        if not status.room(ledger.study):
+            return
+        trial = transitions.create(ledger, suggestion.params, suggestion.origin, note=suggestion.note)
+        ledger.progress.exhausted = offer.exhausted and position == len(suggestions)
+        yield trial
+    if offer.exhausted:
+        ledger.progress.exhausted = True
+        ledger.revise()

@@ -1,0 +1,65 @@
+"""`confirm`: reruns the finalists and the baseline at the end of a study, and names the winner."""
+
+from statistics import mean
+
+from graspd.wire import Confirmation, Interval, Trial
+from graspd_server.lifecycle import status, transitions
+from graspd_server.search.confirmation import LEVEL, gain_interval, mean_interval
+from graspd_server.store.ledger import Ledger
+from graspd_server.store.reader import Reader
+from graspd_server.store.records import Reruns, StudyRecord, digest
+
+
+def start_if_due(ledger: Ledger) -> None:
+    confirm, progress, study = ledger.spec.confirm, ledger.progress, ledger.study
+    if not confirm or progress.reruns or progress.best is None or status.is_halted(study) or not status.is_idle(study):
+        return
+    finalists: dict[bytes, Trial] = {}
+    for trial in ledger.best(10 * confirm.top):
+        if len(finalists) < confirm.top and transitions.misfit(ledger.spec, trial.params) is None:
+            finalists.setdefault(digest(trial.params), trial)
+    points, baseline = dict(finalists), None
+    if progress.baseline is not None:
+        trial = ledger.trial(progress.baseline)
+        baseline = points.setdefault(digest(trial.params), trial).number
+    found = ledger.find(points)
+    progress.reruns = Reruns(of={}, finalists=[trial.number for trial in finalists.values()], baseline=baseline)
+    ledger.revise()
+    # Round by round, so that drift in the machines touches every point alike.
+    for repeat in range(min(confirm.repeats, status.budget_left(study) // max(1, len(points)))):
+        for point, trial in points.items():
+            rerun = transitions.create(ledger, trial.params, "confirm", repeat=found[point].trials + repeat)
+            progress.reruns.of.setdefault(trial.number, []).append(rerun.number)
+
+
+def confirmation(reader: Reader, study: StudyRecord) -> Confirmation | None:
+    """None until the reruns are over, and where no finalist has two good ones."""
+    plan, sign = study.progress.reruns, study.spec.objective[0].sign
+    if plan is None or status.state(study) != "done":
+        return None
+    trials = {
+        each.number: each for each in reader.trials(study.id, [*plan.of, *(n for r in plan.of.values() for n in r)])
+    }
+    losses, eligible = {}, []
+    for number, numbers in plan.of.items():
+        reruns = [trials[n] for n in numbers if not trials[n].excluded]
+        losses[number] = [sign * rerun.value for rerun in reruns if rerun.value is not None]
+        reliable = len(losses[number]) > 1 and 2 * sum(bool(rerun.feasible) for rerun in reruns) > len(reruns)
+        if number in plan.finalists and reliable and study.loss(trials[number]) is not None:
+            eligible.append(number)
+    if not eligible:
+        return None
+    winner, count = min(eligible, key=lambda number: mean(losses[number])), len(plan.finalists)
+    gain = None
+    if winner == plan.baseline:
+        gain = Interval(mean=0, low=0, high=0)
+    elif plan.baseline is not None and len(losses[plan.baseline]) > 1:
+        gain = gain_interval(losses[winner], losses[plan.baseline], count)
+    return Confirmation(
+        winner=winner,
+        params=trials[winner].params,
+        level=LEVEL,
+        value=mean_interval([sign * loss for loss in losses[winner]], count),
+        gain=gain,
+        within_noise=gain.low <= 0 <= gain.high if gain else None,
+    )

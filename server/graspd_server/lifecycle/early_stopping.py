@@ -1,0 +1,42 @@
+"""Decides, as steps are reported, whether a trial is worth finishing."""
+
+import math
+import sys
+from collections.abc import Sequence
+
+import numpy as np
+
+from graspd.wire import Report, Trial
+from graspd_server.search.stopping import cut_off, rung_at
+from graspd_server.store.ledger import Ledger
+
+# Bounds the cost of a decision, however large the study.
+_PEERS = 200
+
+
+def judge(ledger: Ledger, trial: Trial, previous_step: int, reports: Sequence[Report]) -> str | None:
+    """The reason to stop the trial, if there is one."""
+    rule, (objective,) = ledger.spec.early_stopping, ledger.spec.objective
+    reached = None
+    for report in reports:
+        if rule and objective.metric in report.metrics:
+            rung, value = rung_at(rule, report.step), report.metrics[objective.metric]
+            if rung > rung_at(rule, previous_step):
+                loss = objective.sign * value if math.isfinite(value) else sys.float_info.max
+                ledger.save_rung(rung, trial.number, loss)
+                reached = rung, loss
+            previous_step = report.step
+    progress, step = ledger.progress, reports[-1].step
+    progress.furthest_step = max(progress.furthest_step, step)
+    # Where no trial has gone further it may be about to finish. The baseline and reruns are wanted whole.
+    if not (rule and reached) or step >= progress.furthest_step or trial.origin in ("default", "confirm"):
+        return None
+    rung, loss = reached
+    peers = ledger.rung(rung, besides=trial.number, limit=_PEERS)
+    limit = cut_off(rule, np.array([each for each, _ in peers]), np.array([s == "complete" for _, s in peers], bool))
+    if loss <= limit:
+        return None
+    shown = "not finite" if loss == sys.float_info.max else f"{objective.sign * loss:.6g}"
+    return (
+        f"{rule.name}: {objective.metric} was {shown} at step {rung}, where going on took {objective.sign * limit:.6g}"
+    )

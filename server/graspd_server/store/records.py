@@ -1,0 +1,73 @@
+"""A study as it is stored."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+
+from pydantic import BaseModel, Field
+
+from graspd.fields import Params
+from graspd.spec import StudySpec
+from graspd.wire import Counts, DoneReason, PauseReason, Trial
+
+
+class Reruns(BaseModel):
+    """The trials that `confirm` queued, under the number of the trial that each repeats."""
+
+    of: dict[int, list[int]]
+    finalists: list[int]
+    baseline: int | None
+
+
+class Progress(BaseModel):
+    """Running totals, so that no request has to read a whole study."""
+
+    seed: int
+    created_at: float
+    counts: Counts = Field(default_factory=Counts)
+    next_number: int = 0
+    spent: int = 0
+    successes: int = 0
+    failures: int = 0
+    """Like `successes`, of trials run here, not imported or lost."""
+    progressed_at: float | None = None
+
+    best: int | None = None
+    best_loss: float | None = None
+    since_best: int = 0
+    baseline: int | None = None
+    furthest_step: int = 0
+    reruns: Reruns | None = None
+
+    paused: PauseReason | None = None
+    second_chances: int = 0
+    suspects: dict[str, int] = Field(default_factory=dict)
+    """Workers that have only ever failed, and how often."""
+    stopped_by: DoneReason | None = None
+    exhausted: bool = False
+
+    elapsed: float = 0
+    elapsed_at: float = 0
+    leased_until: float = 0
+    unleased: int = 0
+
+
+@dataclass
+class StudyRecord:
+    id: int
+    spec: StudySpec
+    version: int
+    revision: int
+    progress: Progress
+    now: float
+    """When it was read, on the one clock that times leases."""
+
+    def loss(self, trial: Trial) -> float | None:
+        """None unless the trial may be the best. Reruns may not: the best of them would again be the luckiest."""
+        if trial.value is None or trial.excluded or not trial.feasible or trial.origin == "confirm":
+            return None
+        return self.spec.objective[0].sign * trial.value
+
+
+def digest(params: Params) -> bytes:
+    return hashlib.blake2b(json.dumps(params, sort_keys=True).encode(), digest_size=16).digest()
