@@ -118,11 +118,14 @@ class NewTrial(Outcome):
 
     params: Annotated[dict[Name, Scalar], Field(max_length=limits.PARAMETERS)]
     repeat: Flag = Field(False, description="Add it even if the study already has this point.")
+    stopped: Flag = Field(False, description="It was ended early, so `value` or `metrics`, if given, are partial.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.outcomes > 1:
             raise ValueError("give at most one of value, metrics and error")
+        if self.stopped and self.error is not None:
+            raise ValueError("a trial that was stopped has no error")
         return self
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from graspd.errors import Conflict, Invalid
 from graspd.fields import Params
+from graspd.spec import StudySpec
 from graspd.wire import Added, NewTrial, Trial
 from graspd_server.lifecycle import health, status, transitions
 from graspd_server.lifecycle.transitions import Result
@@ -30,7 +31,7 @@ def add(ledger: Ledger, entries: Sequence[NewTrial], *, skip_misfits: bool = Fal
     for position, entry in enumerate(entries):
         try:
             params = ledger.spec.point(entry.params)
-            result = transitions.read_outcome(ledger.spec, entry) if entry.outcomes else None
+            result = _result(ledger.spec, entry)
             if result is None:
                 ledger.spec.check_rules(params)
         except (ValueError, Invalid) as error:
@@ -54,10 +55,20 @@ def add(ledger: Ledger, entries: Sequence[NewTrial], *, skip_misfits: bool = Fal
     for position, repeat in repeats.items():
         params, _, result = checked[position]
         trial = transitions.create(ledger, params, "import" if result else "user", repeat=repeat)
-        if result:
+        if result and entries[position].stopped:
+            trial.metrics, trial.stop_reason = result.metrics, "it was ended early where it ran"
+            transitions.move(ledger, trial, "stopped")
+        elif result:
             transitions.record(ledger, trial, result)
         numbers.append(trial.number)
     return Added(numbers=numbers, skipped=[position for position in range(len(entries)) if position not in repeats])
+
+
+def _result(spec: StudySpec, entry: NewTrial) -> Result | None:
+    if entry.stopped:
+        told = entry.metrics or {} if entry.value is None else {spec.objective[0].metric: entry.value}
+        return Result(transitions.finite(told))
+    return transitions.read_outcome(spec, entry) if entry.outcomes else None
 
 
 def as_import(trial: Trial) -> NewTrial | None:

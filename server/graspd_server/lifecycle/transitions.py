@@ -67,20 +67,20 @@ def create(ledger: Ledger, params: Params, origin: str, **fields: Any) -> Trial:
     )
     progress.next_number += 1
     progress.spent += origin != "import"
-    _tally(progress, trial, +1)
+    tally(progress, trial, +1)
     ledger.add(trial)
     return trial
 
 
 def move(ledger: Ledger, trial: Trial, state: TrialState, cause: Cause | None = None, error: str | None = None) -> None:
-    _tally(ledger.progress, trial, -1)
+    tally(ledger.progress, trial, -1)
     trial.state, trial.cause, trial.error = state, cause, error
     trial.finished_at = None if state in ("queued", "running") else max(ledger.now, trial.created_at)
-    _tally(ledger.progress, trial, +1)
+    tally(ledger.progress, trial, +1)
     ledger.save(trial)
 
 
-def _tally(progress: Progress, trial: Trial, change: int) -> None:
+def tally(progress: Progress, trial: Trial, change: int) -> None:
     vars(progress.counts)[trial.state] += change
     if trial.state == "running":
         progress.unleased += change * (trial.attempts[-1].lease_seconds is None)
