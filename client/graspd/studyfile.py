@@ -16,7 +16,7 @@ from graspd import limits
 from graspd.errors import Invalid
 from graspd.runspec import RunSpec
 from graspd.spec import StudySpec
-from graspd.validation import validate
+from graspd.validation import M, validate
 
 
 class StudyDocument(StudySpec):
@@ -35,16 +35,30 @@ class StudyFile:
 def load_study(path: str | os.PathLike[str]) -> StudyFile:
     """Raises Invalid with one line that names the file, the key and the cause."""
     path = Path(path)
-    data = read_document(path)
-    try:
-        document = validate(StudyDocument, data)
-    except Invalid as error:
-        line = _line_of(path, error.extra["path"])
-        raise Invalid(f"{path}{f':{line}' if line else ''}: {error}", **error.extra) from None
+    document = read_checked(StudyDocument, path)
     spec = StudySpec.model_construct(**{key: getattr(document, key) for key in StudySpec.model_fields})
     if document.run:
         spec.fingerprint = document.run.fingerprint
     return StudyFile(path, spec, document.run)
+
+
+def study_schema() -> dict[str, Any]:
+    """The JSON Schema from which editors complete and check a study file."""
+    schema = StudyDocument.model_json_schema()
+    del schema["properties"]["fingerprint"]
+    schema["properties"]["$schema"] = {"type": "string"}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "title": "graspd study"}
+
+
+def read_checked(model: type[M], path: Path) -> M:
+    data = read_document(path)
+    if isinstance(data, dict):
+        data.pop("$schema", None)  # it speaks to the editor
+    try:
+        return validate(model, data)
+    except Invalid as error:
+        line = _line_of(path, error.extra["path"])
+        raise Invalid(f"{path}{f':{line}' if line else ''}: {error}", **error.extra) from None
 
 
 def read_document(path: Path) -> Any:
@@ -55,7 +69,7 @@ def read_document(path: Path) -> Any:
         if len(content) > limits.BODY_BYTES:
             raise ValueError(f"the file is larger than {limits.BODY_BYTES >> 20} MiB")
         if path.suffix.lower() == ".json":
-            return json.loads(content, object_pairs_hook=_unique)
+            return json.loads(content, object_pairs_hook=unique_keys)
         if path.suffix.lower() == ".toml":
             return tomllib.loads(content.decode("utf-8-sig"))
         with warnings.catch_warnings(action="ignore"):
@@ -70,7 +84,7 @@ def read_document(path: Path) -> Any:
         raise Invalid(f"{path}: the data is nested too deeply") from None
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key, value in pairs:
         if key in found:

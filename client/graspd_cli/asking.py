@@ -1,0 +1,103 @@
+"""Ask and tell from a shell script, or by hand."""
+
+import json
+import sys
+import time
+from typing import Annotated
+
+import typer
+
+from graspd.errors import Conflict, Invalid
+from graspd_cli import summary
+from graspd_cli.options import Db, OnlyStudy, StudyArgument, connect, is_study_file, open_study
+from graspd_cli.output import printable
+from graspd_cli.trials import Numbers, split_pairs
+
+commands = typer.Typer()
+
+_EXIT_STATUS = {"done": 3, "wait": 4}
+_WAITING_FOR = {
+    "paused": "the study is paused",
+    "failing": "the study is paused, as nothing has succeeded",
+    "max_parallel": "max_parallel trials are running",
+    "unfinished": "the last trials are running",
+    "probation": "this worker has only failed so far",
+}
+
+
+@commands.command()
+def ask(
+    name: OnlyStudy = None,
+    count: Annotated[int, typer.Option(min=1, help="Up to this many trials.")] = 1,
+    wait: Annotated[bool, typer.Option("--wait", help="Wait until there is a trial or the study is done.")] = False,
+    worker: Annotated[str | None, typer.Option(metavar="NAME", help="Who runs it, as status will show.")] = None,
+    db: Db = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
+) -> None:
+    """Get params to try. The trial is yours until you tell or release it. Given its file, it creates the study.
+
+    Exits with 3 when the study is done, and with 4 when there is no trial just now.
+    """
+    if name and is_study_file(name):
+        from graspd.studyfile import load_study
+
+        spec = load_study(name).spec
+        with connect(db, create=True) as client:
+            name = client.create_study(spec).name
+    with open_study(name, db) as study:
+        while (reply := study.ask(count=count, worker=worker, wait_seconds=30 * wait)).status == "wait" and wait:
+            time.sleep(reply.retry_after or 0)
+        if reply.status != "ok":
+            done = f"worker {worker} is retired" if reply.reason == "retired" else summary.headline(study.info())[0]
+            print(f"No trial: {_WAITING_FOR.get(str(reply.reason), done)}", file=sys.stderr)
+            raise typer.Exit(_EXIT_STATUS[reply.status])
+    for trial in reply.trials:
+        # Every digit, since what is run must be what is recorded.
+        params = (f"  {key} = {json.dumps(value, ensure_ascii=False)}" for key, value in trial.params.items())
+        lines = [f"Trial {trial.number}, seed {trial.seed}", *map(printable, params)]
+        print(trial.model_dump_json() if as_json else "\n".join(lines))
+
+
+# Unknown options are let through so that a negative value is not taken for one.
+@commands.command(context_settings={"ignore_unknown_options": True})
+def tell(
+    name: StudyArgument,
+    number: Annotated[int, typer.Argument(metavar="TRIAL", help="The number that ask gave.")],
+    result: Annotated[
+        list[str] | None, typer.Argument(metavar="VALUE | METRIC=VALUE...", help="The objective, or each metric.")
+    ] = None,
+    error: Annotated[str | None, typer.Option(metavar="TEXT", help="It failed, for this reason.")] = None,
+    db: Db = None,
+) -> None:
+    """Record a trial's result, or its failure."""
+    words = result or []
+    if unknown := [word for word in words if word.startswith("--")]:
+        raise Invalid(f"there is no option {unknown[0]}; give the value itself, METRIC=VALUE or --error")
+    if bool(words) == (error is not None):
+        raise Invalid("give either a result or --error")
+    value = _number(words[0]) if len(words) == 1 and "=" not in words[0] else None
+    metrics = {key: _number(text) for key, text in split_pairs(words)} if words and value is None else None
+    with open_study(name, db) as study:
+        trial = study.tell(number, value, metrics=metrics, error=error)
+        info = study.info()
+    outcome = printable(trial.error or "") if trial.state == "failed" else summary.result_of(trial, info)
+    is_best = info.best and info.best.number == number
+    print(f"Trial {number} is {trial.state}: {outcome}" + (", the best so far" if is_best else ""))
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise Invalid(f"{text!r} is not a number such as 0.31") from None
+
+
+@commands.command()
+def release(name: StudyArgument, numbers: Numbers, db: Db = None) -> None:
+    """Give trials back untried. The next ask gets the same params."""
+    with open_study(name, db) as study:
+        for number in numbers:
+            trial = study.trial(number)
+            if trial.state != "running":
+                raise Conflict(f"trial {number} is {trial.state}, not running")
+            print(f"Trial {number} is {study.release(number, attempt=trial.attempts[-1].id).state}")
