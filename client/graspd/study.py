@@ -5,12 +5,13 @@ import socket
 import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote
 
 from pydantic import BaseModel
 
 from graspd import limits
+from graspd.analysis import Advice, AdviceList, History, Importance, Workers, WorkerStatus
 from graspd.connection import Connection
 from graspd.errors import Conflict
 from graspd.running import RunningTrial
@@ -31,6 +32,9 @@ from graspd.wire import (
     TrialPage,
     TrialState,
 )
+
+if TYPE_CHECKING:
+    import pandas
 
 R = TypeVar("R", bound=BaseModel)
 
@@ -101,6 +105,20 @@ class Study:
         """The feasible trials that no other beats on every objective."""
         return self.call(TrialPage, "GET", "/pareto").trials
 
+    def advice(self) -> list[Advice]:
+        """What needs attention, most urgent first."""
+        return self.call(AdviceList, "GET", "/advice").advice
+
+    def importance(self, metric: str | None = None) -> Importance:
+        return self.call(Importance, "GET", "/importance", params={"metric": metric} if metric else None)
+
+    def history(self) -> History:
+        """The best so far, and up to 1,000 finished trials that include the best."""
+        return self.call(History, "GET", "/history")
+
+    def workers(self) -> list[WorkerStatus]:
+        return self.call(Workers, "GET", "/workers").workers
+
     def trial(self, number: int) -> TrialDetail:
         return self.call(TrialDetail, "GET", f"/trials/{number}")
 
@@ -113,6 +131,12 @@ class Study:
             if page.next is None:
                 return
             query["cursor"] = page.next
+
+    def dataframe(self) -> "pandas.DataFrame":
+        """Every trial, in the columns of the CSV export. It needs pandas."""
+        from graspd.transfer.export import dataframe
+
+        return dataframe(self)
 
     def add(self, trials: Iterable[NewTrial | Mapping[str, Any]]) -> Added:
         """Queue params, or add results obtained elsewhere: all of them or none. See `wire.NewTrial`."""

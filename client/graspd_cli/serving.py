@@ -13,6 +13,7 @@ from typing import Annotated
 import typer
 
 from graspd.errors import Conflict, GraspdError, Invalid, NotFound
+from graspd_cli.dashboard import own_login_link
 from graspd_cli.options import Db, Json, connect
 from graspd_cli.output import print_json, print_table
 
@@ -51,6 +52,7 @@ def serve(
     service = Service(url, Settings(host, port, given, tls_cert, tls_key, prefix, register=True))
     tune_process()
     print(f"Coordinator at {service.owner.url}", flush=True)
+    print(f"Dashboard: {own_login_link(service.owner, given, tls_cert)}", flush=True)
     if not given:
         print("Your own commands find it. For others: export GRASPD_TOKEN=$(graspd token show)", flush=True)
     while service.is_alive and not stopping.wait(1):

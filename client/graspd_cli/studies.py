@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from graspd_cli import summary
+from graspd_cli.dashboard import advice_lines
 from graspd_cli.options import Db, Json, NewCommand, OnlyStudy, StudyArgument, StudyFileArgument, connect, open_study
 from graspd_cli.output import duration, print_json, print_table, printable
 
@@ -100,6 +101,8 @@ def status(name: OnlyStudy = None, db: Db = None, as_json: Json = False) -> None
                     held = "its lease has run out"
                 where = f" on {printable(attempt.worker)}" if attempt.worker else ""
                 print(f"  trial {trial.number}{where} for {duration(info.now - attempt.started_at)}, {held}")
+        for line in advice_lines(study):
+            print(line)
 
 
 @commands.command()

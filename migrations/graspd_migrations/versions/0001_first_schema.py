@@ -64,3 +64,10 @@ def upgrade() -> None:
         _required("role", sa.Text),
         _required("created_at", sa.Double),
     )
+    op.create_table(
+        "logins",
+        sa.Column("digest", sa.LargeBinary, primary_key=True),
+        _required("issuer", sa.LargeBinary),
+        _required("single_use", sa.Boolean),
+        _required("expires_at", sa.Double),
+    )

@@ -6,7 +6,8 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from graspd_server.api import operations, studies, trials, work
+from graspd_server.analysis.analyst import Analysts
+from graspd_server.api import analysis, archives, listing, operations, pages, studies, trials, work
 from graspd_server.api.auth import Gate
 from graspd_server.api.metrics import Metrics
 from graspd_server.api.problems import MEDIA_TYPE, Problem, reply_with_problems
@@ -21,6 +22,12 @@ _ROUTERS = (
     studies.steering,
     trials.viewing,
     trials.steering,
+    listing.routes,
+    analysis.routes,
+    pages.logins,
+    pages.public,
+    archives.viewing,
+    archives.steering,
     operations.public,
     operations.viewing,
     operations.steering,
@@ -40,6 +47,7 @@ class _App(FastAPI):
             problem = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
             for path in schema["paths"].values():
                 for operation in path.values():
+                    operation["operationId"] = operation["summary"].lower().replace(" ", "_")
                     operation["responses"].pop("422", None)
                     operation["responses"]["default"] = {"description": "An RFC 9457 problem", "content": problem}
         return super().openapi()
@@ -53,10 +61,11 @@ def create_app(coordinator: Coordinator, admin_secrets: Iterable[str], *, root_p
         docs_url=None,
         redoc_url=None,
         separate_input_output_schemas=False,
-        generate_unique_id_function=lambda route: route.name,
+        telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.state.services = Services(coordinator, Gate(coordinator.database, admin_secrets), Metrics())
+    app.state.analysts = Analysts(coordinator)
     reply_with_problems(app)
     for router in _ROUTERS:
-        app.include_router(router)
+        app.router.routes += router.routes  # include_router would match every request twice
     return app

@@ -1,13 +1,10 @@
 """Routes that show trials and change them by hand."""
 
 from functools import partial
-from typing import Annotated
-
-from fastapi import Query, Response
 
 from graspd import limits
-from graspd.wire import Added, NewTrials, Trial, TrialDetail, TrialPage, TrialState
-from graspd_server.api.routing import Call, Number, json_reply, router
+from graspd.wire import Added, NewTrials, Trial, TrialDetail, TrialPage
+from graspd_server.api.routing import Call, Number, router
 from graspd_server.lifecycle import curating
 from graspd_server.search import pareto_mask
 from graspd_server.store.reader import Reader
@@ -15,23 +12,6 @@ from graspd_server.store.records import StudyRecord
 
 viewing = router("read", tag="Trials")
 steering = router("admin", tag="Trials", body_bytes=limits.BULK_BYTES)
-
-
-@viewing.get("/studies/{name}/trials", response_model=TrialPage)
-async def list_trials(
-    call: Call,
-    name: str,
-    limit: Annotated[int, Query(ge=1, le=limits.PAGE)] = 100,
-    cursor: Annotated[str | None, Query(pattern=r"^[0-9]{0,15}$", description="`next` of the page before.")] = None,
-    state: TrialState | None = None,
-) -> Response:
-    after = int(cursor or -1)
-    page = await call.coordinator.read(
-        name, lambda r, study: r.page(study.id, after=after, limit=limit + 1, state=state)
-    )
-    following = f'"{Trial.model_validate_json(page[limit - 1]).number}"' if len(page) > limit else "null"
-    # Trials are stored as they are sent, so a page needs no parsing.
-    return json_reply(f'{{"trials":[{",".join(page[:limit])}],"next":{following}}}')
 
 
 @viewing.get("/studies/{name}/trials/{number}")

@@ -121,3 +121,13 @@ tokens = Table(
     Column("role", Text, nullable=False),
     Column("created_at", Double, nullable=False),
 )
+
+# Login codes and browser sessions.
+logins = Table(
+    "logins",
+    metadata,
+    Column("digest", LargeBinary, primary_key=True),
+    Column("issuer", LargeBinary, nullable=False),
+    Column("single_use", Boolean, nullable=False),
+    Column("expires_at", Double, nullable=False),
+)

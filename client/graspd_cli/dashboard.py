@@ -1,0 +1,133 @@
+"""The way into the dashboard."""
+
+import os
+import signal
+import sys
+import threading
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from graspd.errors import NotFound
+from graspd_cli.options import Db, connect, is_study_file
+from graspd_cli.output import printable
+
+if TYPE_CHECKING:
+    from graspd import Client, Study
+    from graspd.owner import Owner
+
+commands = typer.Typer()
+
+
+def login_link(client: "Client", study: str | None = None, *, url: str | None = None) -> str:
+    """A link that logs one browser in. Its code is in the fragment, which browsers send to no server."""
+    from graspd.analysis import LoginCode
+
+    code = LoginCode.model_validate_json(client.connection.request("POST", "/v1/login-codes")).code
+    view = f"/studies/{study}?" if study else ""
+    return f"{url or client.connection.credentials()[0]}/#{view}login={code}"
+
+
+def own_login_link(owner: "Owner", token: str | None, certificate: Path | None) -> str:
+    """For the coordinator in this process. Only a `token` that it was given holds on other replicas too."""
+    import ssl
+
+    import httpx
+
+    from graspd import Client
+
+    # Its certificate names the public host, and may be signed by nobody we know, so trust exactly that one.
+    trusted = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    trusted.check_hostname = False
+    trusted.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    if certificate:
+        trusted.load_verify_locations(certificate)
+    with Client(owner.local_url, token or owner.session, transport=httpx.HTTPTransport(verify=trusted)) as client:
+        return login_link(client, url=owner.url)
+
+
+def advice_lines(study: "Study") -> list[str]:
+    lines = []
+    for advice in study.advice():
+        lines += [f"{advice.severity.capitalize()}: {advice.message}", f"  {advice.fix}", f"    {advice.command}"]
+    return [printable(line) for line in lines]
+
+
+@commands.command()
+def dashboard(
+    name: Annotated[str | None, typer.Argument(metavar="[STUDY]", help="A study's name, or its file.")] = None,
+    db: Db = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="Where no coordinator runs. 0 picks a free one.")] = 0,
+    browser: Annotated[bool, typer.Option(help="Open the link, if this terminal is on a desktop.")] = True,
+) -> None:
+    """Print a link that logs in to the dashboard. Where no coordinator runs, serve it until Ctrl-C."""
+    if name and is_study_file(name):
+        from graspd.studyfile import load_study
+
+        name = load_study(name).spec.name
+    stopping = threading.Event()
+    with ExitStack() as stack:
+        database = _unserved(db)
+        client = _serve(stack, database, port) if database else stack.enter_context(connect(db))
+        if name:
+            client.study(name).info()
+        link = login_link(client, name)
+        if database:
+            for stop in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(stop, lambda *_: stopping.set())
+        print(f"Dashboard: {link}", flush=True)
+        if browser and sys.stdout.isatty():
+            _open(link)
+        if database:
+            print("The link works once; `graspd dashboard` prints another. Ctrl-C stops serving.", flush=True)
+            stopping.wait()
+
+
+def _unserved(db: str | None) -> str | None:
+    """The database that `connect` would open by itself, if any."""
+    from graspd.owner import DEFAULT_DB, live_owner, owner_file
+
+    if db is None and not os.environ.get("GRASPD_URL") and Path(DEFAULT_DB).exists():
+        db = DEFAULT_DB
+    if db is None or db.startswith(("postgres:", "postgresql:", "postgresql+")):
+        return db
+    from graspd_server.store.engine import parse_url, sqlite_file
+
+    path = sqlite_file(parse_url(db))
+    if path is None or not path.exists():
+        raise NotFound(f"there is no database at {path or db}")
+    return None if live_owner(owner_file(path)) else str(path)
+
+
+def _serve(stack: ExitStack, database: str, port: int) -> "Client":
+    import tempfile
+
+    from graspd_server.embedded import open_database
+    from graspd_server.service import Settings, tune_process
+
+    if "://" not in database and not all(os.access(path, os.W_OK) for path in (database, Path(database).parent)):
+        copy = Path(stack.enter_context(tempfile.TemporaryDirectory()), "copy.db")
+        with open_database(database, read_only=True) as original, copy.open("wb") as file:
+            file.writelines(original.connection.download("/v1/backup"))
+        print(f"{printable(database)} is read-only, so this is a copy: changes to it are not kept.", flush=True)
+        database = str(copy)
+    client = stack.enter_context(open_database(database, Settings(port=port)))
+    tune_process()
+    return client
+
+
+def _open(link: str) -> None:
+    """By way of a private file, since other users can read a browser's command line."""
+    import html
+    import webbrowser
+
+    from graspd.owner import state_directory
+
+    if sys.platform == "darwin" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"):
+        page = state_directory() / "dashboard.html"
+        page.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        page.touch(0o600)
+        page.write_text(f'<meta http-equiv="refresh" content="0; url={html.escape(link)}">')
+        threading.Thread(target=webbrowser.open, args=[page.as_uri()]).start()

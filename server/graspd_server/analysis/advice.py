@@ -1,0 +1,205 @@
+"""What the results say should change. Thresholds are heuristics, set to keep quiet when in doubt."""
+
+import json
+import math
+import shlex
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from graspd.analysis import Advice, Importance
+from graspd.fields import Value
+from graspd.rules import Rule
+from graspd.space import FloatParameter, IntParameter, OrdinalParameter
+from graspd_server.analysis import concentration
+from graspd_server.analysis.concentration import Cut
+from graspd_server.analysis.table import Table, thin
+from graspd_server.search.arrays import Indices, Mask
+
+APPLY = "graspd apply STUDY.yaml"
+
+_OUTCOMES = 2_000
+# A range's edge is its outer 5%, and counts once the other leading trials lie in the same outer quarter.
+_EDGE, _SIDE, _LEADERS, _EDGE_RESULTS = 0.05, 0.25, 5, 10
+# A parameter does not matter below this share, by a model this good, on this many results, and so many for each.
+_NEGLIGIBLE, _TRUSTED_FIT, _RESULTS, _RESULTS_EACH = 0.01, 0.6, 30, 5
+
+
+def command(*words: object) -> str:
+    return shlex.join(["graspd", *map(str, words)])
+
+
+def spelt(value: Value) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else json.dumps(value, ensure_ascii=False)
+
+
+def about_failures(table: Table) -> Iterator[Advice]:
+    numbers = thin(np.flatnonzero(table.evidence), _OUTCOMES)
+    failed = table.has("state", "failed")[numbers]
+    if not failed.any():
+        return
+    for column in ("host", "worker"):
+        keys = table[column][numbers]
+        if (key := concentration.worst_group(keys, failed)) is not None:
+            inside = keys == key
+            on_it = np.flatnonzero(table.has("state", "failed") & table.evidence & (table[column] == key)).tolist()
+            retried = on_it if len(on_it) <= 20 else []
+            yield Advice(
+                kind="failing_host",
+                severity="problem",
+                message=f"Failures gather on {column} {table.word(key)}: {_rates(failed, inside)}.",
+                fix=f"Repair or stop that {column}, then run the failed trials again:",
+                command=command("retry", table.spec.name, *retried),
+                trial=on_it[-1],
+            )
+            numbers, failed = numbers[~inside], failed[~inside]  # its failures say nothing about the space
+            break
+    if cuts := concentration.worst_region(table.codes[numbers], failed, table.encoding):
+        yield _region(table, cuts, numbers, failed)
+
+
+def _rates(failed: Mask, inside: Mask) -> str:
+    here, there = failed[inside], failed[~inside]
+    return f"{here.sum()} of {len(here)} trials failed there, and {there.sum()} of {len(there)} elsewhere"
+
+
+def _region(table: Table, cuts: list[Cut], numbers: Indices, failed: Mask) -> Advice:
+    encoding, inside, terms = table.encoding, cuts[-1].inside, []
+    for cut in cuts:
+        value = encoding.axes[cut.column].value(cut.code)
+        terms.append(f"{encoding.names[cut.column]} {cut.comparison} {spelt(value)}")
+    region, names = " and ".join(terms), [encoding.names[cut.column] for cut in cuts]
+    fix = f"Fix the cause, or narrow {names[0]} in the study file, then:"
+    if _is_rule_on(f"not ({region})", names) and not any(_is_worded_ordinal(table, name) for name in names):
+        fix = f"Fix the cause, or add {json.dumps(f'not ({region})', ensure_ascii=False)} to `require`, then:"
+    return Advice(
+        kind="failing_region",
+        severity="problem",
+        message=f"Failures gather where {region}: {_rates(failed, inside)}.",
+        fix=fix,
+        command=APPLY,
+        parameter=names[0],
+        trial=numbers[inside & failed][-1],
+    )
+
+
+def _is_rule_on(text: str, names: list[str]) -> bool:
+    try:
+        return Rule(text).names == set(names)
+    except ValueError:
+        return False
+
+
+def _is_worded_ordinal(table: Table, name: str) -> bool:
+    """Its values do not compare in the order in which they are listed."""
+    parameter = table.spec.space[name]
+    if not isinstance(parameter, OrdinalParameter):
+        return False
+    numbers = [value for value in parameter.values if isinstance(value, int | float)]
+    return sorted(numbers) != parameter.values
+
+
+def about_results(table: Table) -> Iterator[Advice]:
+    complete = table.has("state", "complete") & table.evidence
+    if complete.sum() >= _EDGE_RESULTS and not table.eligible.any():
+        nearest = []
+        for bound in table.spec.bounds:
+            values = table.metrics[complete, table.spec.needed_metrics.index(bound.metric)]
+            closest = values.min() if bound.comparison[0] == "<" else values.max()
+            if not bound.holds(closest):
+                nearest.append(f" The nearest {bound.metric} came to {spelt(bound.bound)} is {spelt(float(closest))}.")
+        yield Advice(
+            kind="infeasible",
+            severity="problem",
+            message=f"None of the {complete.sum()} complete trials meets the constraints.{''.join(nearest)}",
+            fix="Loosen `constraints` or widen the space in the study file, then:",
+            command=APPLY,
+        )
+    if len(table.spec.objective) == 1 and (table.evidence & ~table.has("state", "failed")).sum() >= _EDGE_RESULTS:
+        leaders = table.top(_LEADERS)
+        if len(leaders) and table.losses[leaders[0]] < np.nanmax(table.spec.objective[0].sign * table.metrics[:, 0]):
+            yield from _edges(table, leaders)
+
+
+def _edges(table: Table, leaders: Indices) -> Iterator[Advice]:
+    encoding, codes = table.encoding, table.codes[leaders]
+    rows = encoding.to_rows(codes.copy())
+    for column, (name, parameter) in enumerate(table.spec.space.items()):
+        size, axis, code = parameter.size or math.inf, encoding.axes[column], codes[0, column]
+        is_ordered = isinstance(parameter, FloatParameter | IntParameter | OrdinalParameter)
+        if not is_ordered or size < 3 or not math.isfinite(code):
+            continue
+        upper = rows[0, column] > 0.5
+        gaps = np.abs(rows[np.isfinite(codes[:, column]), column] - upper)
+        at_edge = code == (axis.last if upper else axis.first) or (size > 1 / _EDGE and gaps[0] <= _EDGE)
+        # A best point outside a narrowed range is no reason to widen it again.
+        if not at_edge or not axis.first <= code <= axis.last or np.median(gaps) > max(_SIDE, gaps[0]):
+            continue
+        if isinstance(parameter, FloatParameter | IntParameter):
+            edit = _wider(parameter, upper)
+            span = f"{spelt(parameter.low)} to {spelt(parameter.high)}"
+        else:
+            edit = f"list a value {'after' if upper else 'before'} {spelt(axis.value(code))}"
+            span = f"{spelt(axis.value(axis.first))} to {spelt(axis.value(axis.last))}"
+        yield Advice(
+            kind="edge",
+            severity="hint",
+            message=f"The best trial has {name} = {spelt(axis.value(code))}, at the {'upper' if upper else 'lower'} "
+            f"edge of its range, {span}.",
+            fix=f"If {name} can go further, {edit} in the study file, then:",
+            command=APPLY,
+            parameter=name,
+            trial=leaders[0],
+        )
+
+
+def _wider(parameter: FloatParameter | IntParameter, upper: bool) -> str:
+    """Half as wide again, or tenfold on a log scale, on the same steps and without crossing zero."""
+    low, high, step = parameter.low, parameter.high, parameter.step
+    end = high if upper else low
+    if parameter.log:
+        target = end * min(10, high / low) ** (1 if upper else -1)
+    else:
+        target = end + (high - low) / (2 if upper else -2)
+    if step and math.isfinite(target):
+        target = low + step * (math.ceil if upper else math.floor)((target - low) / step)
+    if not math.isfinite(target) or (target * end <= 0 and (end or not upper)):
+        return f"{'raise its high' if upper else 'lower its low'}"
+    return f"set its {'high' if upper else 'low'} to {target:.12g}"
+
+
+def negligible(importance: Importance) -> set[str]:
+    if (importance.fit or 0) < _TRUSTED_FIT:
+        return set()
+    enough = max(_RESULTS, _RESULTS_EACH * len(importance.parameters))
+    return {
+        share.parameter
+        for share in importance.parameters
+        # A parameter of a rare branch is judged within that branch.
+        if share.importance < _NEGLIGIBLE * share.active and share.active * importance.trials >= enough
+    }
+
+
+def about_irrelevant(table: Table, names: set[str], importances: Sequence[Importance]) -> Iterator[Advice]:
+    spec, leaders = table.spec, table.top(1)
+    # Others depend on these, or they are fixed already.
+    bound = {name for rule in spec.require for name in Rule(rule).names}
+    bound |= {name for name, parameter in spec.space.items() if parameter.size == 1}
+    bound |= {parent for parameter in spec.space.values() for parent in parameter.when}
+    idle = [name for name in spec.space if name in names and name not in bound]
+    if not idle or not len(leaders):
+        return
+    best = table.encoding.decode(np.where(np.isfinite(codes := table.codes[leaders[0]]), codes, math.inf))
+    settings = ", ".join(f"{name} = {spelt(best[name])}" for name in idle[:8] if name in best)
+    around = f" (the best trial has {settings})" if settings else ""
+    listed = ", ".join(idle[:8]) + (f" and {len(idle) - 8} more" if len(idle) > 8 else "")
+    verbs, them = ("makes", "it") if len(idle) == 1 else ("make", "them")
+    yield Advice(
+        kind="irrelevant",
+        severity="hint",
+        message=f"{listed} {verbs} almost no difference: under {_NEGLIGIBLE:.0%} of the variation in "
+        f"{' and '.join(each.metric for each in importances)} over {importances[0].trials} trials.",
+        fix=f"To spend the budget on the rest, narrow {them} in the study file{around}, then:",
+        command=APPLY,
+        parameter=idle[0],
+    )

@@ -1,0 +1,119 @@
+"""Whether a study is getting anywhere. Unlike the rest of the advice, this changes as time passes."""
+
+from collections.abc import Iterator
+
+from graspd.analysis import Advice, Workers, WorkerStatus
+from graspd.wire import Trial, TrialState
+from graspd_server.analysis.advice import command
+from graspd_server.lifecycle import status
+from graspd_server.store.reader import Reader
+from graspd_server.store.records import StudyRecord
+
+# A worker with no trial asks again within a second or, while there is nothing to hand out, after a long poll.
+_BUSY_SILENCE, _IDLE_SILENCE = 15, 75
+_WORKERS = 1_000
+# Heuristics: a stall is this many times the usual trial, or the first trial taking this long.
+_STALL_FACTOR, _STALL_SECONDS, _FIRST_RESULT_SECONDS = 5, 60, 86_400
+# A plateau is at least this many trials, and half of all that have finished.
+_PLATEAU = 30
+
+
+def _trials(reader: Reader, study: StudyRecord, state: TrialState, limit: int) -> list[Trial]:
+    return [Trial.model_validate_json(text) for text in reader.page(study.id, limit=limit, state=state)]
+
+
+def workers(reader: Reader, study: StudyRecord) -> Workers:
+    held: dict[str | None, list[int]] = {}
+    for trial in _trials(reader, study, "running", _WORKERS):
+        if (trial.attempts[-1].expires_at or study.now) >= study.now:
+            held.setdefault(trial.attempts[-1].worker, []).append(trial.number)
+    silence = 0 if status.state(study) == "done" else _BUSY_SILENCE if status.available(study) else _IDLE_SILENCE
+    known = sorted(reader.workers(study.id), key=lambda worker: -worker.last_seen)
+    listed = [
+        WorkerStatus(
+            **vars(worker),
+            live=worker.name in held or (not worker.retired and study.now - worker.last_seen < silence),
+            running=held.get(worker.name, []),
+        )
+        for worker in known[:_WORKERS]
+    ]
+    return Workers(now=study.now, total=len(known), workers=listed)
+
+
+def _span(seconds: float) -> str:
+    units = ((86_400, "days"), (3600, "hours"), (60, "minutes"))
+    size, unit = next(((size, unit) for size, unit in units if seconds >= 2 * size), (1, "seconds"))
+    return f"{seconds / size:.0f} {unit}"
+
+
+def check(reader: Reader, study: StudyRecord, usual_seconds: float | None) -> Iterator[Advice]:
+    """`usual_seconds` is how long the slower trials take."""
+    progress, name = study.progress, study.spec.name
+    if progress.failures and not progress.successes:
+        yield _failing(reader, study)
+    if status.state(study) != "running":
+        return
+    if not (progress.counts.running and (progress.unleased or progress.leased_until >= study.now)):
+        yield from _no_worker(reader, study)
+    elif running := _trials(reader, study, "running", 10):
+        yield from _stalled(study, min(running, key=lambda trial: trial.attempts[-1].started_at), usual_seconds)
+    finished = progress.successes + progress.failures
+    if progress.best is not None and len(study.spec.objective) == 1 and not progress.reruns:
+        since = progress.since_best
+        if since >= max(_PLATEAU, finished / 2, 5 * len(study.spec.space)) and study.spec.sampler.name != "grid":
+            yield Advice(
+                kind="plateau",
+                severity="hint",
+                message=f"No new best in the last {since} trials, of {finished}.",
+                fix="If the result is good enough, save the rest of the budget (`stop.patience` does this by itself):",
+                command=command("pause", name),
+                trial=progress.best,
+            )
+
+
+def _failing(reader: Reader, study: StudyRecord) -> Advice:
+    example = _trials(reader, study, "failed", 1)[0]
+    last_line = (example.error or "").strip().rpartition("\n")[2][:200]
+    gives_back = study.progress.paused == "failing" or status.is_idle(study)
+    return Advice(
+        kind="failing",
+        severity="problem",
+        message=f"No trial has succeeded, and {study.progress.failures} failed. Trial {example.number}: {last_line}",
+        fix="Fix the cause, then run the failed trials again:",
+        command=command("resume" if gives_back else "retry", study.spec.name),
+        trial=example.number,
+    )
+
+
+def _no_worker(reader: Reader, study: StudyRecord) -> Iterator[Advice]:
+    contacts = [worker.last_seen for worker in reader.workers(study.id) if not worker.retired]
+    if study.progress.successes or study.progress.failures:  # a client need not give its name
+        contacts.append(study.progress.progressed_at or 0)
+    silence = study.now - max(contacts, default=0)
+    waiting = _trials(reader, study, "queued", 1)
+    is_lost = study.progress.counts.running or any(t.attempts and t.attempts[-1].state == "lost" for t in waiting)
+    if is_lost or silence >= _BUSY_SILENCE:
+        last = f"the last contact was {_span(silence)} ago" if contacts else "none has joined"
+        yield Advice(
+            kind="no_worker",
+            severity="problem",
+            message=f"No worker is running this study: {'a lease has run out' if is_lost else last}.",
+            fix="Start one on each machine:",
+            command=command("worker", "STUDY.yaml"),
+        )
+
+
+def _stalled(study: StudyRecord, oldest: Trial, usual_seconds: float | None) -> Iterator[Advice]:
+    attempt = oldest.attempts[-1]
+    age = study.now - attempt.started_at
+    if age > (_FIRST_RESULT_SECONDS if usual_seconds is None else max(_STALL_SECONDS, _STALL_FACTOR * usual_seconds)):
+        usual = "none has finished" if usual_seconds is None else f"most take under {_span(max(2, usual_seconds))}"
+        unleased = " It has no lease, so it stays so even if its client is gone." if not attempt.lease_seconds else ""
+        yield Advice(
+            kind="stalled",
+            severity="problem",
+            message=f"Trial {oldest.number} has been running for {_span(age)}, and {usual}.{unleased}",
+            fix="If it hangs, end it (`run.timeout` does this by itself):",
+            command=command("cancel", study.spec.name, oldest.number),
+            trial=oldest.number,
+        )
