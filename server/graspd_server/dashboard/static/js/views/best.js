@@ -1,0 +1,77 @@
+// The best trial, and where in each range it and the runners-up lie.
+
+import { parameterAxis } from "../charts/axes.js";
+import { count, number, percent, spelt } from "../format.js";
+import { html } from "../lib.js";
+import { useStudy } from "../live.js";
+import { metricOf, paramOf, ranked, signOf } from "../trials.js";
+import { Card, Copy, Note, TrialLink } from "../ui.js";
+
+const LEADERS = 10;
+
+function Range({ name, trial, leaders }) {
+  const parameter = useStudy().spec.space[name];
+  const values = [trial, ...leaders].map((each) => paramOf(each, name));
+  if (parameter.type === "choice") {
+    const alike = values.slice(1).filter((value) => value === values[0]).length;
+    return html`<span class="note">${leaders.length > 1 && `in ${alike} of the top ${leaders.length}`}</span>`;
+  }
+  const { place, unit, ends } = parameterAxis(parameter, values);
+  const at = (value) => ({ left: `${100 * unit(place(value))}%` });
+  return html`<span class="range">
+    <small>${spelt(ends[0], 2)}</small>
+    <span class="track">
+      ${values.slice(1).map((value) => value !== undefined && html`<i style=${at(value)} />`)}
+      <i class="own" style=${at(values[0])} />
+    </span>
+    <small>${spelt(ends[1], 2)}</small>
+  </span>`;
+}
+
+export function Params({ trial }) {
+  const study = useStudy();
+  const leaders = ranked(study).slice(0, LEADERS);
+  const row = ([name, value]) => html`<div>
+    <dt>${name}</dt>
+    <dd class="value" title=${String(value)}>${spelt(value)}</dd>
+    <dd><${Range} name=${name} trial=${trial} leaders=${leaders} /></dd>
+  </div>`;
+  return html`<dl class="params">${Object.entries(trial.params).map(row)}</dl>
+    ${leaders.length > 1 && html`<${Note}>The large dot is this trial, and the small ones are the top ${leaders.length}.<//>`}`;
+}
+
+export const CopyParams = ({ trial }) => html`<${Copy} label="Copy as JSON" text=${JSON.stringify(trial.params)} />`;
+
+function Confirmed({ confirmation: { level, value, gain, within_noise } }) {
+  const interval = ({ low, high }) => `${number(low)} to ${number(high)}`;
+  return html`<p><span class="badge done">confirmed</span> Mean on fresh seeds; ${percent(level)} interval ${interval(value)}.</p>
+    ${gain && html`<p>Gain over the baseline: ${number(gain.mean)} (${interval(gain)})${within_noise && html`, <strong>within noise</strong>`}.</p>`}`;
+}
+
+function Standing({ study: { info, spec, points, total } }) {
+  const { metric } = spec.objective[0];
+  const baseline = points.find(({ origin, state, excluded }) => origin === "default" && state === "complete" && !excluded);
+  const gain = baseline && signOf(spec, metric) * (metricOf(baseline, metric) - info.best.value);
+  const share = gain / Math.abs(baseline && metricOf(baseline, metric));
+  const since = total - info.best.number - 1;
+  return html`<p class="note">
+    ${gain > 0 && `${Number.isFinite(share) ? percent(share) : number(gain)} better than the baseline's ${number(metricOf(baseline, metric))}. `}
+    ${since > 1 && `${count(since)} later trials have not beaten it.`}
+  </p>`;
+}
+
+export function Best({ study }) {
+  const { best, confirmation, counts } = study.info;
+  if (!best) {
+    const why = counts.complete ? "No complete trial is both feasible and included." : "No trial is complete yet.";
+    return html`<${Card} title="What is best?" area="side"><p class="empty">${why}</p><//>`;
+  }
+  return html`<${Card} title="What is best?" area="side" tools=${html`<${CopyParams} trial=${best} />`}>
+    <p class="headline">
+      <strong>${number(confirmation?.value.mean ?? best.value, 5)}</strong>
+      <span>${study.spec.objective[0].metric}, by <${TrialLink} number=${best.number} /></span>
+    </p>
+    ${confirmation ? html`<${Confirmed} confirmation=${confirmation} />` : html`<${Standing} study=${study} />`}
+    <${Params} trial=${best} />
+  <//>`;
+}
