@@ -22,7 +22,7 @@ from graspd import limits
 class Model(BaseModel):
     """Input from users, where an unknown key is an error."""
 
-    model_config = ConfigDict(extra="forbid", ser_json_inf_nan="strings", defer_build=True)
+    model_config = ConfigDict(extra="forbid", ser_json_inf_nan="strings")
 
 
 def _whole(value: Any) -> Any:

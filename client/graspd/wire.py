@@ -35,7 +35,7 @@ Text = Annotated[StrictStr, Field(max_length=limits.LOG_LENGTH)]
 class Reply(BaseModel):
     """Output of the coordinator. Unknown keys are skipped, so that a newer one may add some."""
 
-    model_config = ConfigDict(defer_build=True, json_schema_serialization_defaults_required=True)
+    model_config = ConfigDict(json_schema_serialization_defaults_required=True)
 
 
 class Ask(Model):

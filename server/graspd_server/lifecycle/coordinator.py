@@ -19,7 +19,7 @@ from graspd_server.lifecycle.desk import Desk
 from graspd_server.lifecycle.mirror import Mirror
 from graspd_server.lifecycle.watch import Watch
 from graspd_server.store.database import Database
-from graspd_server.store.ledger import Ledger, delete_study
+from graspd_server.store.ledger import Commit, Ledger, delete_study
 from graspd_server.store.reader import Clock, Reader
 from graspd_server.store.records import StudyRecord
 
@@ -46,7 +46,7 @@ class Coordinator:
         self._used_at: dict[str, float] = {}
         self._asks: set[asyncio.Future[AskReply]] = set()
         self._up_since = self._swept_at = clock()
-        database.on_revision = self.watch.notify
+        database.on_revision = lambda commit: self._announce(commit.study.spec.name, commit)
         database.on_outage = self._note_outage
 
     def write(self, name: str, change: Callable[[Ledger], T], trial: int | None = None) -> asyncio.Future[T]:
@@ -97,7 +97,7 @@ class Coordinator:
 
     async def delete(self, name: str) -> None:
         await self.database.transact(partial(delete_study, name=name))
-        self.watch.notify(name)
+        self._announce(name, None)
 
     async def start_from(self, name: str, source: str) -> Added:
         entries: list[NewTrial] = []
@@ -157,6 +157,13 @@ class Coordinator:
 
     def _note_outage(self) -> None:
         self._up_since = self._clock()
+        for desk in self._desks.values():
+            desk.mirror.hear(None)  # a commit that failed may have landed all the same
+
+    def _announce(self, name: str, commit: Commit | None) -> None:
+        if name in self._desks:
+            self._desks[name].mirror.hear(commit)
+        self.watch.notify(name)
 
     def _desk(self, name: str) -> Desk:
         if name not in self._desks:

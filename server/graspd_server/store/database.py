@@ -14,7 +14,7 @@ from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 
 from graspd.errors import GraspdError, Unavailable
 from graspd_server.store.engine import first_line
-from graspd_server.store.ledger import Ledger
+from graspd_server.store.ledger import Commit, Ledger
 from graspd_server.store.reader import Clock, Reader, SpecCache
 
 T = TypeVar("T")
@@ -37,7 +37,7 @@ class Database:
     def __init__(self, engine: Engine, clock: Clock | None = None) -> None:
         self.engine = engine
         self.has_replicas = engine.dialect.name != "sqlite"
-        self.on_revision: Callable[[str], None] = lambda name: None
+        self.on_revision: Callable[[Commit], None] = lambda commit: None
         self.on_outage: Callable[[], None] = lambda: None
         self._clock = clock or (None if self.has_replicas else time.time)
         self._writer = ThreadPoolExecutor(1, "graspd-write")
@@ -110,6 +110,8 @@ class Database:
                     await self._commit([write])
                 return
             outcomes, revised = [error] * len(batch), []
+        for commit in revised:
+            self.on_revision(commit)
         for write, outcome in zip(batch, outcomes, strict=True):
             if write.outcome.cancelled():
                 continue
@@ -117,11 +119,9 @@ class Database:
                 write.outcome.set_exception(outcome)
             else:
                 write.outcome.set_result(outcome)
-        for name in revised:
-            self.on_revision(name)
 
 
-def _apply(reader: Reader, batch: list[_Write]) -> tuple[list[Any], list[str]]:
+def _apply(reader: Reader, batch: list[_Write]) -> tuple[list[Any], list[Commit]]:
     outcomes: list[Any] = []
     revised = []
     for name, group in groupby(batch, key=lambda write: write.study):
@@ -137,7 +137,6 @@ def _apply(reader: Reader, batch: list[_Write]) -> tuple[list[Any], list[str]]:
                 outcomes.append(write.change(ledger))
             except GraspdError as error:
                 outcomes.append(error)
-        ledger.close()
-        if ledger.revised:
-            revised.append(name)
+        if commit := ledger.close():
+            revised.append(commit)
     return outcomes, revised

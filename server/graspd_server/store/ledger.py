@@ -43,6 +43,13 @@ _RUNG = (
 _ROWS_AT_ONCE = 2_000
 
 
+class Commit(NamedTuple):
+    """A study at its new revision, and the trials stamped with it: None if they were too many to keep."""
+
+    study: StudyRecord
+    trials: list[Trial] | None
+
+
 class Found(NamedTuple):
     trials: int
     first: int
@@ -86,12 +93,13 @@ class Ledger:
         self.study: StudyRecord = reader.study(name, lock=True)
         self.progress = self.study.progress
         self.now = self.study.now
-        self.revised = False
+        self._revised = False
         self._touched = False
         self._trials: dict[int, Trial] = {}
         self._workers: dict[str, Worker | None] = {}
         self._new: dict[int, Trial] = {}
         self._changed: dict[int, Trial] = {}
+        self._stamped: dict[int, Trial] | None = {}
         self._moved: list[dict[str, Any]] = []
         self._changed_workers: dict[str, Worker] = {}
         self._rows: dict[Table, dict[Any, dict[str, Any]]] = defaultdict(dict)
@@ -108,8 +116,8 @@ class Ledger:
 
     def revise(self) -> None:
         """Raise the study's revision, once per transaction."""
-        if not self.revised:
-            self.revised = self._touched = True
+        if not self._revised:
+            self._revised = self._touched = True
             self.study.revision += 1
 
     def preload(self, numbers: Collection[int]) -> None:
@@ -146,6 +154,8 @@ class Ledger:
         if revise:
             self.revise()
             trial.revision = self.study.revision
+            if self._stamped is not None:
+                self._stamped[trial.number] = trial
         if trial.number not in self._new:
             self._changed[trial.number] = self._trials[trial.number] = trial
 
@@ -196,7 +206,8 @@ class Ledger:
         self._workers[name] = self._changed_workers[name] = worker
         return worker
 
-    def close(self) -> None:
+    def close(self) -> Commit | None:
+        """Write what is left. None if the revision was not raised."""
         for name, worker in self._changed_workers.items():
             self._put(workers, name=name, document=worker.model_dump_json())
         self._flush()
@@ -204,6 +215,9 @@ class Ledger:
             study = self.study
             row = {"version": study.version, "revision": study.revision, "progress": self.progress.model_dump_json()}
             self._reader.connection.execute(_UPDATE_STUDY, {"study": study.id, **row})
+        if not self._revised:
+            return None
+        return Commit(self.study, None if self._stamped is None else list(self._stamped.values()))
 
     def _known(self, trial: Trial) -> Trial:
         return self._trials.setdefault(trial.number, trial)
@@ -212,6 +226,7 @@ class Ledger:
         if len(self._trials) > _ROWS_AT_ONCE:
             self._flush()
             self._trials.clear()
+            self._stamped = None
 
     def _put(self, table: Table, **row: Any) -> None:
         key = tuple(row.get(column.name) for column in table.primary_key)
