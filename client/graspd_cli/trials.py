@@ -102,7 +102,9 @@ def _literal(text: str) -> Any:
 
 def _as_listed(text: str, values: Any) -> Any:
     """`1` is the text "1" where only that is listed."""
-    return text if text in values and _literal(text) not in values else _literal(text)
+    from graspd.space import identity
+
+    return text if text in values and identity(_literal(text)) not in map(identity, values) else _literal(text)
 
 
 def _each(name: str, db: str | None, numbers: list[int], change: Callable[["Study", int], "Trial"]) -> None:

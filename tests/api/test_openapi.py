@@ -17,6 +17,7 @@ def test_schemathesis_finds_no_server_error(client, url):
         '[parameters]\n"path.name" = "s"\n"path.number" = 1\n"body.wait_seconds" = 0\n"query.wait_seconds" = 0\n'
     )
     options = "--phases fuzzing --max-examples 15 --seed 1 --exclude-method DELETE --suppress-health-check all"
+    options += " --exclude-path /v1/archives"  # its body is gzip, which schemathesis cannot make
     checks = "not_a_server_error,response_schema_conformance"
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{url}/openapi.json", *options.split()]
     done = subprocess.run(

@@ -1,0 +1,127 @@
+import asyncio
+import subprocess
+import sys
+from itertools import islice
+
+import httpx
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import graspd
+from tests.support import LINE, TOKEN, eventually, spec
+
+
+def test_minimize_takes_a_lambda_and_repeats_with_a_seed():
+    first, second = (
+        graspd.minimize(lambda p: np.float32(p["x"] - 0.3) ** 2, LINE, max_trials=25, seed=1) for _ in "ab"
+    )
+    assert first.params == second.params
+    assert first.params["x"] == pytest.approx(0.3, abs=0.02)
+
+
+def test_minimize_works_where_an_event_loop_already_runs():
+    async def notebook_cell():
+        return graspd.minimize(
+            lambda p: {"score": p["x"]}, LINE, max_trials=9, objective={"metric": "score", "goal": "maximize"}
+        )
+
+    assert asyncio.run(notebook_cell()).value > 0.5
+
+
+def test_minimize_resumes_after_ctrl_c_with_the_interrupted_trial():
+    calls = []
+
+    def function(params):
+        calls.append(params)
+        if len(calls) == 3:
+            raise KeyboardInterrupt
+        return params["x"]
+
+    with pytest.raises(KeyboardInterrupt):
+        graspd.minimize(function, LINE, max_trials=5, db="kept.db")
+    assert graspd.minimize(function, LINE, max_trials=5, db="kept.db").value == min(p["x"] for p in calls)
+    assert (len(calls), calls[2]) == (6, calls[3])
+
+
+def test_minimize_says_why_when_every_call_fails(caplog):
+    with pytest.raises(graspd.Invalid, match="no trial succeeded; the last failed with KeyError: 'y'"):
+        graspd.minimize(lambda p: p["y"], LINE, max_trials=1000)
+    assert len(caplog.records) == 10
+
+
+def test_minimize_leaves_the_functions_blas_threads_alone():
+    def threads(params):
+        return -min(each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas")
+
+    graspd.minimize(threads, LINE, max_trials=1)
+    with threadpool_limits(2):
+        assert graspd.minimize(threads, LINE, max_trials=3).value == -2
+
+
+def test_when_the_owner_of_a_file_leaves_another_user_of_it_takes_over():
+    with graspd.open("shared.db") as owner:
+        owner.create_study(spec())
+        guest = graspd.open("shared.db")
+        study = guest.__enter__().study("s")
+        study.ask()
+    assert study.tell(0, 1.0).state == "complete"
+    guest.__exit__(None, None, None)
+
+
+def test_the_loop_fails_a_trial_on_an_exception_and_goes_on(client):
+    study = client.create_study(spec(max_trials=4))
+    for trial in study:
+        with trial:
+            if trial.number != 2:
+                trial.tell(1 / trial.number)
+    assert [(t.state, t.cause) for t in study.trials()] == [
+        ("failed", "error"),
+        ("complete", None),
+        ("failed", "no_metric"),
+        ("complete", None),
+    ]
+    assert "ZeroDivisionError" in study.trial(0).log
+
+
+def test_the_loop_heartbeats_hears_a_cancel_and_releases_what_is_left(client):
+    study = client.create_study(spec())
+    for trial in islice(study.loop(lease_seconds=0.4), 2):
+        first_expiry = study.trial(trial.number).attempts[0].expires_at
+        eventually(lambda t=trial, e=first_expiry: (study.trial(t.number).attempts[0].expires_at or 0) > e)
+        if trial.number == 0:
+            study.cancel(0)
+            assert trial.report(1, value=0.5)
+    assert [trial.state for trial in study.trials()] == ["cancelled", "queued"]
+
+
+def test_dropped_replies_are_retried_and_use_no_budget(url):
+    class DropsEveryOther(httpx.HTTPTransport):
+        sent = 0
+
+        def handle_request(self, request):
+            reply = super().handle_request(request)
+            self.sent += 1
+            if self.sent % 2:
+                reply.close()
+                raise httpx.ReadError("reset")
+            return reply
+
+    with graspd.Client(url, TOKEN, transport=DropsEveryOther()) as client:
+        study = client.create_study(spec(max_trials=3))
+        for trial in study:
+            trial.tell(trial.number)
+        assert [(trial.value, len(trial.attempts)) for trial in study.trials()] == [(0, 1), (1, 1), (2, 1)]
+
+
+def test_a_proxy_in_the_environment_is_not_used_for_loopback(url, monkeypatch):
+    monkeypatch.setenv("http_proxy", "http://127.0.0.1:9")
+    monkeypatch.delenv("no_proxy", raising=False)
+    monkeypatch.delenv("NO_PROXY", raising=False)
+    with graspd.Client(retry_seconds=0) as client:
+        assert client.studies() == []
+
+
+def test_the_client_and_the_command_load_no_heavy_library():
+    code = "import sys, graspd.client, graspd_cli.main; print({'numpy', 'fastapi', 'sqlalchemy'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

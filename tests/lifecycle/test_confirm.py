@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+
+from graspd import Conflict
+from graspd_server.search.confirmation import gain_interval, mean_interval
+from tests.support import spec
+
+SPACE = {"x": {"type": "int", "low": 0, "high": 9, "default": 9}}
+
+
+def finish(study, loss):
+    while trials := study.ask().trials:
+        study.tell(trials[0].number, loss(trials[0]))
+    return study.info()
+
+
+def lucky_five(trial):
+    """0 is the best, but 5 looks better the one time that the search tries it."""
+    x = trial.params["x"]
+    return -3 if x == 5 and trial.number < 10 else x + np.random.default_rng(trial.seed).normal(0, 0.1)
+
+
+@pytest.mark.both_databases
+@pytest.mark.parametrize("sign", [1, -1])
+def test_reruns_unseat_a_lucky_trial(client, sign):
+    settings = spec(
+        space=SPACE, confirm={"top": 3, "repeats": 5}, objective={"goal": "minimize" if sign > 0 else "maximize"}
+    )
+    study = client.create_study(settings | {"max_trials": 30})
+    info = finish(study, lambda trial: sign * lucky_five(trial))
+    reruns = [trial for trial in study.trials() if trial.origin == "confirm"]
+    assert sorted(trial.params["x"] for trial in reruns) == [0] * 5 + [1] * 5 + [5] * 5 + [9] * 5
+    assert len({trial.seed for trial in study.trials()}) == info.spent == 30
+    confirmed = info.confirmation
+    assert info.best.params == confirmed.params == {"x": 0}
+    assert confirmed.value.low < 0 < confirmed.value.high
+    assert confirmed.gain.low < 9 < confirmed.gain.high
+    assert confirmed.within_noise is False
+    study.exclude(info.best.number)
+    assert study.best.params == {"x": 1}
+    with pytest.raises(Conflict, match="51 or more"):
+        client.apply(settings | {"max_trials": 35})
+
+
+def test_a_gain_that_is_only_luck_is_within_noise(client):
+    study = client.create_study(spec(space=SPACE, confirm={}, max_trials=100))
+    info = finish(study, lambda trial: np.random.default_rng(trial.seed).normal())
+    assert (info.reason, info.confirmation.within_noise) == ("exhausted", True)
+
+
+def test_reruns_follow_a_reached_target(client):
+    study = client.create_study(spec(space=SPACE, confirm={"top": 1, "repeats": 2}, max_trials=50, stop={"target": 8}))
+    info = finish(study, lambda trial: trial.params["x"])
+    assert (info.reason, info.spent, info.confirmation.within_noise) == ("target", 6, False)
+
+
+@pytest.mark.parametrize(("means", "spreads"), [([0] * 5, [1] * 5), ([0, 0.5, 1, 2, 4], [3, 1, 0.3, 1, 1])])
+def test_the_winners_intervals_cover_though_it_was_chosen_on_the_same_reruns(means, spreads):
+    rng, runs, covered = np.random.default_rng(0), 1500, np.zeros(3)
+    for _ in range(runs):
+        reruns, baseline = rng.normal(means, spreads, (5, 5)).T, rng.normal(2, 1, 5).tolist()
+        winner = reruns.mean(axis=1).argmin()
+        losses, truth = reruns[winner].tolist(), means[winner]
+        claims = [(mean_interval(losses, 5), truth), (gain_interval(losses, baseline, 5), 2 - truth)]
+        claims.append((mean_interval(losses, 1), truth))
+        covered += [interval.low <= true <= interval.high for interval, true in claims]
+    value, gain, uncorrected = covered / runs
+    assert min(value, gain) >= 0.95
+    assert uncorrected < 0.95 or len(set(means)) > 1, "among equals, choosing should spoil a plain interval"

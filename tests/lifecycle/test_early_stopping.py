@@ -1,0 +1,63 @@
+import pytest
+
+from graspd.errors import ResultConflict
+from tests.support import LINE, spec
+
+pytestmark = pytest.mark.both_databases
+
+
+def train(study, curve, steps=range(1, 10), trial=None):
+    """The step at which it was stopped, or None."""
+    trial = trial or study.ask().trials[0]
+    for step in steps:
+        if study.heartbeat(trial.number, attempt=trial.attempt, step=step, metrics={"value": curve(step)}).reason:
+            return step
+    study.tell(trial.number, curve(steps[-1]))
+
+
+@pytest.mark.parametrize("rule", ["asha", "median"])
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("stride", [1, 100])
+def test_poor_trials_stop_and_good_ones_finish(client, rule, sign, stride):
+    study = client.create_study(spec(early_stopping=rule, objective={"goal": "minimize" if sign > 0 else "maximize"}))
+    steps = range(stride, 10 * stride, stride)
+    levels = [5, 4, 3, 2, 9, 1, float("nan")]
+    stops = [train(study, lambda step, level=level: sign * (level + stride / step), steps) for level in levels]
+    assert stops == [None, None, None, None, stride, None, stride]
+    stopped = study.trial(4)
+    assert (stopped.state, stopped.value, stopped.metrics) == ("stopped", None, {"value": sign * 10})
+    assert stopped.stop_reason.startswith(f"{rule}: value was {sign * 10} at step")
+
+
+def test_a_partial_loss_never_passes_for_a_final_one(client):
+    study = client.create_study(spec(early_stopping="asha"))
+    for _ in range(4):
+        train(study, lambda step: step)
+    assert train(study, lambda step: 2) == 1
+    with pytest.raises(ResultConflict):
+        study.tell(4, 2)
+    assert study.best.value == 9
+
+
+def test_no_trial_stops_at_its_last_step_or_before_min_step(client):
+    study = client.create_study(spec(early_stopping={"name": "asha", "min_step": 9}))
+    assert [train(study, lambda step, level=level: level) for level in range(6)] == [None] * 6
+
+
+def test_the_baseline_is_never_stopped(client):
+    study = client.create_study(spec(early_stopping="asha", space={"x": LINE["x"] | {"default": 0}}))
+    (baseline,) = study.ask().trials
+    for _ in range(4):
+        train(study, lambda step: 1)
+    assert train(study, lambda step: 99, trial=baseline) is None
+
+
+def test_a_resumed_attempt_may_repeat_steps(client):
+    study = client.create_study(spec(early_stopping="asha"))
+    for _ in range(4):
+        train(study, lambda step: 5)
+    (first,) = study.ask().trials
+    study.heartbeat(4, attempt=first.attempt, reports=[{"step": s, "metrics": {"value": 1}} for s in range(1, 5)])
+    study.release(4, attempt=first.attempt)
+    assert train(study, lambda step: 2, range(3, 10)) is None
+    assert [step.metrics["value"] for step in study.trial(4).steps] == [1, 1] + [2] * 7
