@@ -13,7 +13,7 @@ max_trials: 50
 space:
   lr: {type: float, low: 1e-5, high: 1e-1, log: true}
   layers: {type: int, low: 1, high: 4}
-  batch: {type: ordinal, values: [32, 64, 128]}  # ordered: neighbours are alike
+  batch: {type: ordinal, values: [32, 64, 128]}  # in order, so neighbours are alike
   optimizer: {type: choice, values: [sgd, adam]}  # in no order
   # dropout: {type: float, low: 0, high: 0.6, step: 0.1, default: 0.1}
   # momentum: {type: float, low: 0, high: 0.99, when: {optimizer: [sgd]}}

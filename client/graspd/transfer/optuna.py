@@ -68,7 +68,8 @@ def _constraints(trial: "FrozenTrial") -> dict[str, float]:
 def read_optuna(source: str, name: str | None = None) -> OptunaStudy:
     """`source` is a database URL, or the path of an SQLite or journal file. `name` is needless if it has one study."""
     try:
-        import optuna
+        from optuna.storages import RDBStorage
+        from optuna.storages.journal import JournalFileBackend, JournalStorage
     except ImportError:
         raise Invalid("reading Optuna's storage needs Optuna: pip install optuna") from None
     label = re.sub(r"(?<=://).*@|\?.*", "", source)  # without the password
@@ -78,9 +79,9 @@ def read_optuna(source: str, name: str | None = None) -> OptunaStudy:
     try:
         with warnings.catch_warnings(action="ignore"):
             if path and path.suffix.lower() in JOURNAL_SUFFIXES:
-                return _load(optuna.storages.JournalStorage(optuna.storages.journal.JournalFileBackend(source)), name)
+                return _load(JournalStorage(JournalFileBackend(source)), name)
             url = source if "://" in source else f"sqlite:///{source}"
-            storage = optuna.storages.RDBStorage(url, skip_table_creation=True)
+            storage = RDBStorage(url, skip_table_creation=True)
             try:
                 return _load(storage, name)
             finally:

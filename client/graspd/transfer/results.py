@@ -84,6 +84,10 @@ def read_results(table: Table, spec: StudySpec, study: Study | None = None) -> R
     for row in table.rows:
         try:
             params, state, metrics, error = reader.read(row)
+            outcome: dict[str, Any] = {"metrics": metrics} if error is None else {"error": error}
+            if state == "stopped":
+                outcome["stopped"] = True
+            entry = to_json({"params": params, "repeat": True, **outcome}, inf_nan_mode="strings")
         except _NoResult as reason:
             results.left_out[str(reason)] += 1
             continue
@@ -93,13 +97,9 @@ def read_results(table: Table, spec: StudySpec, study: Study | None = None) -> R
             present[key] -= 1
             results.left_out["already in the study"] += 1
             continue
-        entry: dict[str, Any] = {"params": params, "repeat": True}
-        entry |= {"metrics": metrics} if error is None else {"error": error}
-        if state == "stopped":
-            entry["stopped"] = True
-        results.entries.append(to_json(entry, inf_nan_mode="strings"))
+        results.entries.append(entry)
         results.places.append(row.place)
-        size += len(results.entries[-1]) + 1
+        size += len(entry) + 1
         if size > limits.BULK_BYTES - 100:
             raise TooLarge(f"{row.place}: one import takes {limits.BULK_BYTES >> 20} MiB of trials; split it here")
     return results

@@ -119,7 +119,7 @@ def read_records(records: Iterable[tuple[str, Mapping[str, Any]]], columns: Colu
 
 
 def _flattened(record: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in record.items():
         if isinstance(value, dict):
             flat |= _flattened(value or {"": None}, f"{prefix}{key}.")

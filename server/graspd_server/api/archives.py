@@ -27,7 +27,9 @@ async def export_archive(call: Call, name: str) -> Response:
 
 @steering.post("/archives", status_code=201, openapi_extra={"requestBody": {"required": True, **_CONTENT}})
 async def import_archive(
-    call: Call, name: Annotated[StudyName | None, Query(description="Default: the name in the archive.")] = None
+    call: Call,
+    rename: Annotated[StudyName | None, Query(alias="name", description="Default: the name in the archive.")] = None,
 ) -> StudyInfo:
     """Make a study from an archive, whole or not at all. A name that is taken gives 409."""
-    return await call.coordinator.info(await restoring.restore(call.coordinator, await call.read(PACKED_BYTES), name))
+    name = await restoring.restore(call.coordinator, await call.read(PACKED_BYTES), rename)
+    return await call.coordinator.info(name)

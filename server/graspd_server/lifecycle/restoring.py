@@ -15,7 +15,7 @@ from graspd.errors import Conflict, Invalid, TooLarge
 from graspd.fields import Params, Value
 from graspd.spec import StudySpec
 from graspd.validation import explain
-from graspd.wire import Counts, Trial
+from graspd.wire import Trial
 from graspd_server.lifecycle import editing, transitions
 from graspd_server.lifecycle.archive_format import LINE_BYTES, UNPACKED_BYTES, Head, Line
 from graspd_server.lifecycle.coordinator import Coordinator
@@ -26,6 +26,7 @@ from graspd_server.store.records import digest
 M = TypeVar("M", bound=BaseModel)
 
 _FLUSH_BYTES = 2**20
+_RECOUNTED = {"counts", "next_number", "spent", "successes", "failures", "unleased", "best", "best_loss"}
 
 
 async def restore(coordinator: Coordinator, content: bytes, name: str | None) -> str:
@@ -85,7 +86,8 @@ def _store(reader: Reader, head: Head, lines: Iterator[bytes]) -> None:
             restorer.take(line)
             ended, unflushed = line.end, unflushed + len(text)
             if unflushed > _FLUSH_BYTES:
-                unflushed, _ = 0, restorer.ledger.reader
+                _ = restorer.ledger.reader  # taking it writes the rows that have gathered
+                unflushed = 0
         if not ended:
             raise ValueError("the archive stops short of its end")
         restorer.finish()
@@ -101,9 +103,7 @@ class _Restorer:
         for spec in head.specs[1:]:
             ledger.save_spec(spec)
         ledger.revise()
-        recounted = {"counts": Counts(), "best": None, "best_loss": None}
-        recounted |= dict.fromkeys(("next_number", "spent", "successes", "failures", "unleased"), 0)  # type: ignore[arg-type]
-        vars(ledger.progress).update(vars(head.progress) | recounted)
+        vars(ledger.progress).update({key: value for key, value in head.progress if key not in _RECOUNTED})
 
     def take(self, line: Line) -> None:
         ledger = self.ledger
