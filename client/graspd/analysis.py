@@ -83,7 +83,7 @@ class Estimate(Reply):
     revision: int = Field(description="The study's when the model was fitted. It lags while results pour in.")
     trials: int = Field(description="How many results the model was fitted to.")
     needed: int
-    scale: Literal["values", "ranks"] = Field(description="Ranks where outliers or early stopping distort the values.")
+    scale: Literal["values", "compressed"] = Field(description="Compressed, so that outliers do not hide the rest.")
     fit: float | None = Field(description="R² on held-out trials. Below about 0.3, take the rest as a guess.")
 
 
@@ -98,7 +98,7 @@ class Effect(Reply):
 
 
 class Effects(Estimate):
-    parameters: list[Effect]
+    parameters: list[Effect] = Field(description="The 50 most important.")
 
 
 class Advice(Reply):
@@ -116,6 +116,12 @@ class AdviceList(Reply):
     advice: list[Advice] = Field(description="Most urgent first.")
 
 
+class StudyStatus(StudyInfo):
+    """What `graspd status --json` prints."""
+
+    advice: list[Advice]
+
+
 class WorkerStatus(Worker):
     live: bool = Field(description="It holds a trial, or was heard from a moment ago.")
     running: list[int] = Field(description="The trials that it holds.")
@@ -124,6 +130,7 @@ class WorkerStatus(Worker):
 class Workers(Reply):
     now: float
     total: int
+    live: int
     workers: list[WorkerStatus] = Field(description="Latest contact first.")
 
 

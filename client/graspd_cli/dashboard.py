@@ -1,6 +1,7 @@
 """The way into the dashboard."""
 
 import os
+import shlex
 import signal
 import sys
 import threading
@@ -10,13 +11,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from graspd.errors import NotFound
+from graspd.errors import GraspdError, NotFound
 from graspd_cli.options import Db, connect, is_study_file
 from graspd_cli.output import printable
 
 if TYPE_CHECKING:
     from graspd import Client, Study
     from graspd.owner import Owner
+    from graspd.wire import StudyInfo
 
 commands = typer.Typer()
 
@@ -45,12 +47,24 @@ def own_login_link(owner: "Owner", token: str | None, certificate: Path | None) 
     if certificate:
         trusted.load_verify_locations(certificate)
     with Client(owner.local_url, token or owner.session, transport=httpx.HTTPTransport(verify=trusted)) as client:
-        return login_link(client, url=owner.url)
+        try:
+            return login_link(client, url=owner.url)
+        except GraspdError:  # as on a full disk, which is no reason not to serve
+            return f"{owner.url}/"
 
 
-def advice_lines(study: "Study") -> list[str]:
+def with_advice(study: "Study", info: "StudyInfo") -> "StudyInfo":
+    from graspd.analysis import StudyStatus
+
+    return StudyStatus(**dict(info), advice=study.advice())
+
+
+def advice_lines(study: "Study", argument: str | None = None) -> list[str]:
+    """`argument` is how the user named the study. If that is its file, commands name it too."""
     lines = []
     for advice in study.advice():
+        if argument and is_study_file(argument) and advice.command.endswith(" STUDY.yaml"):
+            advice.command = advice.command.removesuffix("STUDY.yaml") + shlex.quote(argument)
         lines += [f"{advice.severity.capitalize()}: {advice.message}", f"  {advice.fix}", f"    {advice.command}"]
     return [printable(line) for line in lines]
 

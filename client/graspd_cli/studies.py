@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from graspd_cli import summary
-from graspd_cli.dashboard import advice_lines
+from graspd_cli.dashboard import advice_lines, with_advice
 from graspd_cli.options import Db, Json, NewCommand, OnlyStudy, StudyArgument, StudyFileArgument, connect, open_study
 from graspd_cli.output import duration, print_json, print_table, printable
 
@@ -90,7 +90,7 @@ def status(name: OnlyStudy = None, db: Db = None, as_json: Json = False) -> None
     with open_study(name, db, read_only=True) as study:
         info = study.info()
         if as_json:
-            return print_json(info)
+            return print_json(with_advice(study, info))
         print(*summary.headline(info), *summary.result(study, info), sep="\n")
         if running := list(islice(study.trials("running", page_size=_RUNNING_SHOWN), _RUNNING_SHOWN)):
             print(f"Running: {info.counts.running}")
@@ -101,7 +101,7 @@ def status(name: OnlyStudy = None, db: Db = None, as_json: Json = False) -> None
                     held = "its lease has run out"
                 where = f" on {printable(attempt.worker)}" if attempt.worker else ""
                 print(f"  trial {trial.number}{where} for {duration(info.now - attempt.started_at)}, {held}")
-        for line in advice_lines(study):
+        for line in advice_lines(study, name):
             print(line)
 
 

@@ -18,7 +18,7 @@ from graspd_server.search.arrays import Indices, Mask
 
 APPLY = "graspd apply STUDY.yaml"
 
-_OUTCOMES = 2_000
+_OUTCOMES, _LISTED = 2_000, 8
 # A range's edge is its outer 5%, and counts once the other leading trials lie in the same outer quarter.
 _EDGE, _SIDE, _LEADERS, _EDGE_RESULTS = 0.05, 0.25, 5, 10
 # A parameter does not matter below this share, by a model this good, on this many results, and so many for each.
@@ -136,6 +136,8 @@ def _edges(table: Table, leaders: Indices) -> Iterator[Advice]:
         if not at_edge or not axis.first <= code <= axis.last or np.median(gaps) > max(_SIDE, gaps[0]):
             continue
         if isinstance(parameter, FloatParameter | IntParameter):
+            if parameter.log and not upper and parameter.low <= (parameter.step or 0):
+                continue  # a log scale has no step below
             edit = _wider(parameter, upper)
             span = f"{spelt(parameter.low)} to {spelt(parameter.high)}"
         else:
@@ -154,13 +156,15 @@ def _edges(table: Table, leaders: Indices) -> Iterator[Advice]:
 
 
 def _wider(parameter: FloatParameter | IntParameter, upper: bool) -> str:
-    """Half as wide again, or tenfold on a log scale, on the same steps and without crossing zero."""
+    """Half as wide again, or up to tenfold on a log scale, on the same steps and without crossing zero."""
     low, high, step = parameter.low, parameter.high, parameter.step
     end = high if upper else low
     if parameter.log:
-        target = end * min(10, high / low) ** (1 if upper else -1)
+        target = end * min(10, math.sqrt(high / low)) ** (1 if upper else -1)
     else:
         target = end + (high - low) / (2 if upper else -2)
+    if abs((short := float(f"{target:.2g}")) - target) < abs(target - end) / 4 and not step:
+        target = short
     if step and math.isfinite(target):
         target = low + step * (math.ceil if upper else math.floor)((target - low) / step)
     if not math.isfinite(target) or (target * end <= 0 and (end or not upper)):
@@ -172,34 +176,41 @@ def negligible(importance: Importance) -> set[str]:
     if (importance.fit or 0) < _TRUSTED_FIT:
         return set()
     enough = max(_RESULTS, _RESULTS_EACH * len(importance.parameters))
+    # Beside trials that diverge, even what tells the good ones apart has a small share.
+    most = _NEGLIGIBLE if importance.scale == "values" else _NEGLIGIBLE / 2
     return {
         share.parameter
         for share in importance.parameters
         # A parameter of a rare branch is judged within that branch.
-        if share.importance < _NEGLIGIBLE * share.active and share.active * importance.trials >= enough
+        if share.importance < most * share.active and share.active * importance.trials >= enough
     }
 
 
-def about_irrelevant(table: Table, names: set[str], importances: Sequence[Importance]) -> Iterator[Advice]:
-    spec, leaders = table.spec, table.top(1)
-    # Others depend on these, or they are fixed already.
-    bound = {name for rule in spec.require for name in Rule(rule).names}
-    bound |= {name for name, parameter in spec.space.items() if parameter.size == 1}
-    bound |= {parent for parameter in spec.space.values() for parent in parameter.when}
-    idle = [name for name in spec.space if name in names and name not in bound]
-    if not idle or not len(leaders):
-        return
-    best = table.encoding.decode(np.where(np.isfinite(codes := table.codes[leaders[0]]), codes, math.inf))
-    settings = ", ".join(f"{name} = {spelt(best[name])}" for name in idle[:8] if name in best)
-    around = f" (the best trial has {settings})" if settings else ""
-    listed = ", ".join(idle[:8]) + (f" and {len(idle) - 8} more" if len(idle) > 8 else "")
-    verbs, them = ("makes", "it") if len(idle) == 1 else ("make", "them")
-    yield Advice(
+def fixable(table: Table) -> dict[str, str]:
+    """The parameters that could be held at one value, each with the best trial's, or "" if it has none."""
+    spec, encoding, leaders = table.spec, table.encoding, table.top(1)
+    needed = {name for rule in spec.require for name in Rule(rule).names}
+    needed |= {parent for parameter in spec.space.values() for parent in parameter.when}
+    codes = table.codes[leaders[0]].tolist() if len(leaders) else [math.inf] * encoding.dimension
+    return {
+        name: spelt(axis.value(code)) if math.isfinite(code) else ""
+        for name, axis, code, size in zip(encoding.names, encoding.axes, codes, encoding.sizes, strict=True)
+        if name not in needed and size > 1
+    }
+
+
+def about_irrelevant(settings: dict[str, str], importances: Sequence[Importance]) -> Advice:
+    names = list(settings)
+    *most, last = names if len(names) <= _LISTED else [*names[: _LISTED - 1], f"{len(names) - _LISTED + 1} more"]
+    subject, them = (f"{', '.join(most)} and {last} each make", "them") if most else (f"{last} makes", "it")
+    best = ", ".join(f"{name} = {settings[name]}" for name in names[:_LISTED] if settings[name])
+    return Advice(
         kind="irrelevant",
         severity="hint",
-        message=f"{listed} {verbs} almost no difference: under {_NEGLIGIBLE:.0%} of the variation in "
-        f"{' and '.join(each.metric for each in importances)} over {importances[0].trials} trials.",
-        fix=f"To spend the budget on the rest, narrow {them} in the study file{around}, then:",
+        message=f"{subject} almost no difference: under {_NEGLIGIBLE:.0%} of the variation in "
+        f"{' and '.join(each.metric for each in importances)} over {importances[0].trials:,} trials.",
+        fix=f"To spend the budget on the rest, narrow {them} in the study file"
+        + (f" (the best trial has {best}), then:" if best else ", then:"),
         command=APPLY,
-        parameter=idle[0],
+        parameter=names[0],
     )

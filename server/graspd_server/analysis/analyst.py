@@ -1,10 +1,12 @@
 """Keeps studies' tables up to date and shares the work among all who look, so that looking costs workers little."""
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 from cachetools import LRUCache, TTLCache
@@ -27,6 +29,8 @@ _STUDIES, _IDLE_SECONDS = 32, 600
 _SHARED_REPLIES = 16
 # While a study runs, an estimate is redone once it is this many times as old as it took, or its results grow by 10%.
 _REST, _GROWTH = 100, 1.1
+# From this many trials on, a second's worth of results cannot sway an estimate, so it needs no reading of its own.
+_MANY_TRIALS = 1_000
 
 
 @dataclass(frozen=True)
@@ -36,14 +40,31 @@ class Snapshot:
     study: StudyRecord
     table: Table
 
+    @property
+    def results(self) -> int:
+        counts = self.study.progress.counts
+        return counts.complete + counts.stopped + counts.failed
 
-@dataclass(frozen=True)
+
 class _Estimate:
-    result: asyncio.Future[Any]
-    table: Table
-    revision: int
-    results: int
-    good_until: list[float]
+    """Slow work on one snapshot."""
+
+    def __init__(self, now: Snapshot, work: Callable[[], Any], coordinator: Coordinator) -> None:
+        self._of, self._rests_until = now, math.inf
+        self.result = asyncio.ensure_future(coordinator.compute(lambda: self._timed(work)))
+
+    def _timed(self, work: Callable[[], T]) -> T:
+        started = time.thread_time()
+        try:
+            return work()
+        finally:
+            self._rests_until = time.monotonic() + _REST * (time.thread_time() - started)
+
+    def is_outdated(self, now: Snapshot) -> bool:
+        if now.table.reworked_at > self._of.study.revision:
+            return True
+        is_busy = status.state(now.study) == "running" and now.results <= _GROWTH * self._of.results
+        return now.results != self._of.results and not (is_busy and time.monotonic() < self._rests_until)
 
 
 class Analyst:
@@ -53,73 +74,69 @@ class Analyst:
         self._coordinator, self._name = coordinator, name
         self._lock = asyncio.Lock()
         self._snapshot: Snapshot | None = None
-        self._cursor, self._read_at = Cursor(), 0.0
+        self._cursor, self._read_at = Cursor(), -math.inf
         self._shared: LRUCache[Hashable, asyncio.Future[Any]] = LRUCache(_SHARED_REPLIES)
         self._estimates: dict[Hashable, _Estimate] = {}
 
     async def look(self, query: Callable[[Table], T], *, as_of: float | None = None) -> tuple[StudyRecord, T]:
         """Run `query` on a table that has every change made before `as_of` (monotonic; by default, now)."""
-        as_of = time.monotonic() if as_of is None else as_of
 
-        async def locked() -> tuple[StudyRecord, T]:
-            async with self._lock:
-                now = await self._current(as_of)
-                return now.study, await self._coordinator.compute(lambda: query(now.table))
+        async def run(now: Snapshot) -> tuple[StudyRecord, T]:
+            return now.study, await self._coordinator.compute(lambda: query(now.table))
 
-        return await asyncio.shield(locked())  # the thread must not outlive the lock
+        return await self._locked(run, time.monotonic() if as_of is None else as_of)
 
     async def share(self, key: Hashable, make: Callable[[], Awaitable[T]]) -> T:
         """Those who ask with the same key get the same result."""
         if (result := self._shared.get(key)) is None:
             result = self._shared[key] = asyncio.ensure_future(make())
-        return await asyncio.shield(result)
+        shared: T = await asyncio.shield(result)
+        return shared
 
-    async def estimate(self, key: Hashable, prepare: Callable[[Table, int], Callable[[], T]]) -> T:
-        """Slow work, which may lag behind a running study.
+    async def estimate(self, prepare: Callable[[Snapshot, str], Callable[[], T]], metric: str | None = None) -> T:
+        """Slow work on an objective or a constraint's metric, which may lag behind a running study.
 
-        `prepare` gets the table and its revision, copies what it needs, and returns the work to do on that.
+        `prepare` copies what it needs from the table, and returns the work to do on that.
         """
-        as_of = time.monotonic()
 
-        async def locked() -> asyncio.Future[T]:
+        async def start(now: Snapshot) -> asyncio.Future[T]:
+            metrics = now.study.spec.needed_metrics
+            name = metric or metrics[0]
+            if name not in metrics:
+                raise Invalid(f"metric: it must be one of {', '.join(metrics)}", field="metric")
+            last = self._estimates.get((prepare, name))
+            if last is None or last.is_outdated(now):
+                work = await self._coordinator.compute(lambda: prepare(now, name))
+                last = self._estimates[prepare, name] = _Estimate(now, work, self._coordinator)
+            return last.result
+
+        held = self._snapshot
+        may_lag = held is not None and held.results >= _MANY_TRIALS and status.state(held.study) == "running"
+        return await asyncio.shield(await self._locked(start, time.monotonic() - may_lag))
+
+    async def model(self, metric: str | None = None) -> Model:
+        return await self.estimate(_prepare_model, metric)
+
+    async def _locked(self, work: Callable[[Snapshot], Awaitable[T]], as_of: float) -> T:
+        async def run() -> T:
             async with self._lock:
-                now = await self._current(as_of)
-                counts = now.study.progress.counts
-                results, last = counts.complete + counts.stopped + counts.failed, self._estimates.get(key)
-                if last is None or _is_outdated(last, now, results):
-                    work = await self._coordinator.compute(lambda: prepare(now.table, now.study.revision))
-                    good_until = [float("inf")]
-                    result = asyncio.ensure_future(self._coordinator.compute(lambda: _timed(work, good_until)))
-                    last = self._estimates[key] = _Estimate(result, now.table, now.study.revision, results, good_until)
-                return last.result
+                return await work(await self._current(as_of))
 
-        return await asyncio.shield(await asyncio.shield(locked()))
-
-    async def model(self, metric: str | None) -> Model:
-        """Of an objective or a constraint's metric; by default the first objective."""
-
-        def prepare(table: Table, revision: int) -> Callable[[], Model]:
-            name = metric or table.spec.needed_metrics[0]
-            if name not in table.spec.needed_metrics:
-                raise Invalid(f"metric: it must be one of {', '.join(table.spec.needed_metrics)}", field="metric")
-            trials = importance.sample(table, name)
-            return lambda: Model(table, trials, name, revision)
-
-        known = self._snapshot and self._snapshot.study.spec.needed_metrics[0]
-        return await self.estimate(("model", None if metric == known else metric), prepare)
+        return await asyncio.shield(run())  # a thread that reads the table must not outlive the lock
 
     async def _current(self, as_of: float) -> Snapshot:
         while self._snapshot is None or self._read_at < as_of:
             started = time.monotonic()
             study, is_same, changed = await self._coordinator.read(self._name, self._read_changes)
-            table = self._snapshot.table if self._snapshot and is_same else Table(study.spec)
+            if self._snapshot and is_same:
+                table = self._snapshot.table
+            else:
+                table, self._cursor, self._estimates = Table(study.spec), Cursor(), {}
             if changed:
-                await self._coordinator.compute(lambda: table.observe(changed))  # noqa: B023
+                await self._coordinator.compute(partial(table.observe, changed))
                 last = from_json(changed[-1])
                 self._cursor = Cursor(last["revision"], last["number"])
-            elif not is_same:
-                self._cursor = Cursor()
-            self._snapshot, self._read_at = Snapshot(study, table), started if len(changed) < _PAGE else 0.0
+            self._snapshot, self._read_at = Snapshot(study, table), started if len(changed) < _PAGE else -math.inf
         return self._snapshot
 
     def _read_changes(self, reader: Reader, study: StudyRecord) -> tuple[StudyRecord, bool, Sequence[str]]:
@@ -131,19 +148,8 @@ class Analyst:
         return study, is_same, reader.changes(study.id, self._cursor if is_same else Cursor(), _PAGE)
 
 
-def _timed(work: Callable[[], T], good_until: list[float]) -> T:
-    started = time.thread_time()
-    try:
-        return work()
-    finally:
-        good_until[0] = time.monotonic() + _REST * (time.thread_time() - started)
-
-
-def _is_outdated(last: _Estimate, now: Snapshot, results: int) -> bool:
-    if last.table is not now.table or now.table.reworked_at > last.revision:
-        return True
-    is_busy = status.state(now.study) == "running" and results <= _GROWTH * last.results
-    return results != last.results and not (is_busy and time.monotonic() < last.good_until[0])
+def _prepare_model(now: Snapshot, metric: str) -> Callable[[], Model]:
+    return partial(Model, now.table.encoding, importance.sample(now.table, metric), metric, now.study.revision)
 
 
 class Analysts:

@@ -15,15 +15,18 @@ from graspd.analysis import Effect, Effects, Importance, Share
 from graspd_server.analysis import forest
 from graspd_server.analysis.forest import BINS, Bins
 from graspd_server.analysis.table import Table, thin
+from graspd_server.search import Encoding
 from graspd_server.search.arrays import Floats, Indices, Mask, spread
 from graspd_server.search.axes import INACTIVE, UNKNOWN
 
 NEEDED = 12
 # These bound the cost of a fit: trials × parameters, and points at which the model is probed.
 _CELLS, _TRIALS = 8_000, (200, 1_000)
-_PROBES, _EFFECT_PROBES = 512, 48
+_PROBES, _EFFECT_PROBES, _EFFECTS = 512, 48, 50
 # Heuristic. Values count as distorted once their range is this many times that of their outer quarter.
 _SKEW = 50
+# Then no gap between neighbouring values counts for more than this many typical gaps.
+_WIDEST_GAP = 12
 
 
 @dataclass(frozen=True)
@@ -49,30 +52,36 @@ def sample(table: Table, metric: str) -> Sample:
     return Sample(table.codes[numbers], values[numbers], shortfall, sign)
 
 
-def _ranks(trials: Sample) -> Floats:
-    """Best first, and equal for equal results."""
-    keys = np.column_stack([trials.shortfall, trials.sign * trials.values])
-    _, group, counts = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
-    return np.asarray((counts.cumsum() - counts / 2)[group.ravel()])
+def _compressed(losses: Floats, shortfall: Floats) -> Floats:
+    """Between values and ranks: the order is kept, with stopped trials last, but wide gaps are narrowed."""
+    levels, counts = np.unique(losses, return_counts=True)
+    gaps = np.diff(levels)
+    widest = _WIDEST_GAP * np.median(gaps) * (counts[1:] + counts[:-1]) / 2 if len(gaps) else 0
+    ladder = np.concatenate([[0], np.minimum(gaps, widest).cumsum()]).repeat(counts)
+    _, group, sizes = np.unique(np.column_stack([shortfall, losses]), axis=0, return_inverse=True, return_counts=True)
+    return np.asarray(ladder[sizes.cumsum() - 1][group.ravel()])
 
 
 class Model:
     """One metric as a function of the params."""
 
-    def __init__(self, table: Table, trials: Sample, metric: str, revision: int) -> None:
-        """Reads only what never changes in `table`."""
-        self._encoding, self._trials = table.encoding, trials
+    def __init__(self, encoding: Encoding, trials: Sample, metric: str, revision: int) -> None:
+        self._encoding, self._trials = encoding, trials
         self._forest: forest.Forest | None = None
         count = len(trials.values)
         self._facts: dict[str, Any] = {"metric": metric, "revision": revision, "trials": count, "needed": NEEDED}
         self._facts |= {"scale": "values", "fit": None}
-        if count < NEEDED:
-            return
+        if count >= NEEDED:
+            self._fit()
+        self.importance = self._importance()
+
+    def _fit(self) -> None:
+        trials = self._trials
         self._unit = np.abs(trials.values).max() or 1.0
-        targets = trials.values / self._unit  # or squares could overflow
+        targets = self._losses = trials.sign * trials.values / self._unit  # or squares could overflow
         least, lower, upper, most = np.quantile(targets, [0, 0.25, 0.75, 1])
         if trials.shortfall.any() or most - least > _SKEW * min(lower - least, most - upper):
-            targets, self._facts["scale"] = _ranks(trials), "ranks"
+            targets, self._facts["scale"] = _compressed(targets, trials.shortfall), "compressed"
         self._targets = targets
         if targets.min() < targets.max():
             self._edges = [self._edges_of(column) for column in range(self._encoding.dimension)]
@@ -82,8 +91,7 @@ class Model:
             )
             self._facts["fit"] = self._forest.fit
 
-    @cached_property
-    def importance(self) -> Importance:
+    def _importance(self) -> Importance:
         if self._forest is None:
             return Importance(**self._facts, parameters=[])
         encoding, rng = self._encoding, np.random.default_rng(0)
@@ -91,7 +99,8 @@ class Model:
         strata = rng.permuted(np.tile((np.arange(_PROBES) + 0.5) / _PROBES, (encoding.dimension, 1)), axis=1)
         fresh = encoding.to_codes(encoding.weigh(strata.T), masked=False)
         before, moves = self._bin(encoding.mask(probes.copy())), np.zeros(encoding.dimension)
-        for column in np.flatnonzero(encoding.sizes > 1):
+        parents = {parent for conditions in encoding.conditions.values() for parent, _ in conditions}
+        for column in parents.union(self._forest.column.ravel().tolist()):
             after = self._with(probes, before, column, fresh[:, column])
             touched = (after != before).any(axis=0)
             moves[column] = np.mean((self._forest.predict(after, touched) - self._forest.predict(before, touched)) ** 2)
@@ -105,9 +114,11 @@ class Model:
 
     @cached_property
     def effects(self) -> Effects:
-        """Partial dependence, at values that trials have had."""
+        """Partial dependence, at values that trials have had, for the parameters that matter most."""
         encoding, rng, effects = self._encoding, np.random.default_rng(0), []
-        for column, codes in enumerate(self._trials.codes.T):
+        for share in self.importance.parameters[:_EFFECTS]:
+            column = encoding.names.index(share.parameter)
+            codes = self._trials.codes[:, column]
             having = np.flatnonzero(codes != INACTIVE)
             if self._forest is None or not len(having):
                 continue
@@ -126,11 +137,8 @@ class Model:
         return Effects(**self._facts, parameters=effects)
 
     def _in_units(self, targets: Floats) -> Floats:
-        targets = np.clip(targets, self._targets.min(), self._targets.max())
-        if self._facts["scale"] == "ranks":
-            losses = np.sort(self._trials.sign * self._trials.values / self._unit)
-            targets = self._trials.sign * np.interp(targets, np.arange(len(losses)) + 0.5, losses)
-        return np.asarray(targets * self._unit)
+        losses = np.interp(targets, np.sort(self._targets), np.sort(self._losses))
+        return np.asarray(self._trials.sign * self._unit * losses)
 
     def _probes(self, positions: Indices, rng: np.random.Generator) -> Floats:
         """Trials' codes with their inactive parameters drawn too, ready for a parent that switches them on."""

@@ -5,8 +5,8 @@ import math
 import operator
 import re
 import struct
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from graspd_server.analysis.table import FLAGS, NUMBERS, WORDS, Table
 from graspd_server.search.arrays import Floats, Mask
 from graspd_server.search.axes import INACTIVE
 
-_OPERATORS = {
+_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "<=": operator.le,
     ">=": operator.ge,
     "!=": operator.ne,
@@ -75,7 +75,10 @@ def _column(table: Table, kind: str, name: str) -> Column:
         case "duration":
             return Column(table["finished_at"] - table["started_at"])
         case _ if name in WORDS:
-            return Column(table[name], list(table.words))
+            words, known = list(table.words)[1:], ~np.isnan(table[name])
+            keys = np.full(table.size, math.nan)
+            keys[known] = np.argsort(np.argsort(np.array(words, dtype=object)))[table[name][known].astype(int) - 1]
+            return Column(keys, sorted(map(str, words)))
     return Column(table[name], [False, True] if name in FLAGS else None)
 
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from graspd.analysis import Advice, AdviceKind, AdviceList
 from graspd_server.analysis import advice, vitals
-from graspd_server.analysis.analyst import Analyst
-from graspd_server.analysis.table import Table
+from graspd_server.analysis.analyst import Analyst, Snapshot
 from graspd_server.lifecycle.coordinator import Coordinator
 
 
@@ -16,20 +15,23 @@ class _Findings(NamedTuple):
     advice: list[Advice]
     metrics: list[str]
     usual_seconds: float | None
+    fixable: dict[str, str]
 
 
-def _find(table: Table, revision: int) -> Callable[[], _Findings]:
+def _find(now: Snapshot, metric: str) -> Callable[[], _Findings]:
+    table = now.table
     durations = (table["finished_at"] - table["started_at"])[table.has("state", "complete")]
     durations = durations[~np.isnan(durations)][-1_000:]
     usual = float(np.quantile(durations, 0.9)) if len(durations) else None
-    found = _Findings([*advice.about_failures(table), *advice.about_results(table)], table.spec.needed_metrics, usual)
+    notes = [*advice.about_failures(table), *advice.about_results(table)]
+    found = _Findings(notes, table.spec.needed_metrics, usual, advice.fixable(table))
     return lambda: found
 
 
 async def review(coordinator: Coordinator, analyst: Analyst, name: str) -> AdviceList:
-    findings = await analyst.estimate("findings", _find)
+    findings = await analyst.estimate(_find)
     # A parameter does not matter only if it moves no objective and no constraint, and causes no failures.
-    importances = [(await analyst.model(None)).importance]
+    importances = [(await analyst.model()).importance]
     idle = advice.negligible(importances[0])
     for metric in findings.metrics[1:]:
         if idle:
@@ -37,8 +39,9 @@ async def review(coordinator: Coordinator, analyst: Analyst, name: str) -> Advic
             idle &= advice.negligible(importances[-1])
     # Where such a parameter happens to lie is chance.
     found = [each for each in findings.advice if each.kind != "edge" or each.parameter not in idle]
-    if idle := idle - {each.parameter for each in found}:
-        found += (await analyst.look(lambda table: list(advice.about_irrelevant(table, idle, importances))))[1]
+    idle -= {each.parameter for each in found}
+    if settings := {name: value for name, value in findings.fixable.items() if name in idle}:
+        found.append(advice.about_irrelevant(settings, importances))
 
     urgent = await coordinator.read(
         name, lambda reader, study: list(vitals.check(reader, study, findings.usual_seconds))

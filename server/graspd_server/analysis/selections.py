@@ -10,6 +10,8 @@ from graspd_server.search.arrays import Indices
 
 # So few changes are sent whole, so that each new trial of a large, slow study appears.
 _FEW_CHANGES = 50
+# Values of params in one history, which bounds its size in a large space.
+_VALUES, _FEWEST_POINTS = 12_000, 100
 
 
 class Thinned(NamedTuple):
@@ -20,6 +22,7 @@ class Thinned(NamedTuple):
 
 def history(table: Table, limit: int, since: int) -> Thinned:
     """Finished trials. Thinning keeps the records, the best trials and the reruns, and samples the rest."""
+    limit = min(limit, max(_FEWEST_POINTS, _VALUES // table.encoding.dimension))
     finished, best = np.flatnonzero(table.finished), table.best()
     if len(finished) > limit:
         losses = table.losses[best]

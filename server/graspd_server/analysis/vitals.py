@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 
 from graspd.analysis import Advice, Workers, WorkerStatus
-from graspd.wire import Trial, TrialState
+from graspd.wire import Trial, TrialState, Worker
 from graspd_server.analysis.advice import command
 from graspd_server.lifecycle import status
+from graspd_server.store import excerpts
 from graspd_server.store.reader import Reader
 from graspd_server.store.records import StudyRecord
 
 # A worker with no trial asks again within a second or, while there is nothing to hand out, after a long poll.
 _BUSY_SILENCE, _IDLE_SILENCE = 15, 75
-_WORKERS = 1_000
+_HELD_TRIALS = 10_000
 # Heuristics: a stall is this many times the usual trial, or the first trial taking this long.
 _STALL_FACTOR, _STALL_SECONDS, _FIRST_RESULT_SECONDS = 5, 60, 86_400
 # A plateau is at least this many trials, and half of all that have finished.
@@ -22,22 +23,20 @@ def _trials(reader: Reader, study: StudyRecord, state: TrialState, limit: int) -
     return [Trial.model_validate_json(text) for text in reader.page(study.id, limit=limit, state=state)]
 
 
-def workers(reader: Reader, study: StudyRecord) -> Workers:
+def workers(reader: Reader, study: StudyRecord, limit: int) -> Workers:
     held: dict[str | None, list[int]] = {}
-    for trial in _trials(reader, study, "running", _WORKERS):
+    for trial in _trials(reader, study, "running", _HELD_TRIALS):
         if (trial.attempts[-1].expires_at or study.now) >= study.now:
             held.setdefault(trial.attempts[-1].worker, []).append(trial.number)
     silence = 0 if status.state(study) == "done" else _BUSY_SILENCE if status.available(study) else _IDLE_SILENCE
     known = sorted(reader.workers(study.id), key=lambda worker: -worker.last_seen)
+    live = {
+        each.name for each in known if each.name in held or (not each.retired and study.now - each.last_seen < silence)
+    }
     listed = [
-        WorkerStatus(
-            **vars(worker),
-            live=worker.name in held or (not worker.retired and study.now - worker.last_seen < silence),
-            running=held.get(worker.name, []),
-        )
-        for worker in known[:_WORKERS]
+        WorkerStatus(**vars(each), live=each.name in live, running=held.get(each.name, [])) for each in known[:limit]
     ]
-    return Workers(now=study.now, total=len(known), workers=listed)
+    return Workers(now=study.now, total=len(known), live=len(live), workers=listed)
 
 
 def _span(seconds: float) -> str:
@@ -51,6 +50,8 @@ def check(reader: Reader, study: StudyRecord, usual_seconds: float | None) -> It
     progress, name = study.progress, study.spec.name
     if progress.failures and not progress.successes:
         yield _failing(reader, study)
+    if retired := excerpts.retired_workers(reader, study.id):
+        yield _retired(study, retired)
     if status.state(study) != "running":
         return
     if not (progress.counts.running and (progress.unleased or progress.leased_until >= study.now)):
@@ -64,7 +65,7 @@ def check(reader: Reader, study: StudyRecord, usual_seconds: float | None) -> It
             yield Advice(
                 kind="plateau",
                 severity="hint",
-                message=f"No new best in the last {since} trials, of {finished}.",
+                message=f"No new best in the last {since:,} trials, of {finished:,}.",
                 fix="If the result is good enough, save the rest of the budget (`stop.patience` does this by itself):",
                 command=command("pause", name),
                 trial=progress.best,
@@ -82,6 +83,19 @@ def _failing(reader: Reader, study: StudyRecord) -> Advice:
         fix="Fix the cause, then run the failed trials again:",
         command=command("resume" if gives_back else "retry", study.spec.name),
         trial=example.number,
+    )
+
+
+def _retired(study: StudyRecord, retired: list[Worker]) -> Advice:
+    """Their failures were queued again, so the trials no longer show them."""
+    names = [f"{each.name} on {each.host}" if each.host else each.name for each in retired]
+    listed = ", ".join(names[:5]) + (" and others" if len(names) > 5 else "")
+    return Advice(
+        kind="failing_host",
+        severity="hint" if status.state(study) == "done" else "problem",
+        message=f"Retired for failing every trial while others succeed: worker {listed}.",
+        fix="Those trials were queued again. Repair the machine, and before you restart its worker:",
+        command=command("resume", study.spec.name),
     )
 
 

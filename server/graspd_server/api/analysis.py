@@ -28,7 +28,7 @@ from graspd.wire import Reply
 from graspd_server.analysis import selections, vitals
 from graspd_server.analysis.review import review
 from graspd_server.analysis.table import Table
-from graspd_server.api.listing import Since, Wait, analysts, read_documents
+from graspd_server.api.listing import PageSize, Since, Wait, analysts, read_documents
 from graspd_server.api.pages import accepts_gzip
 from graspd_server.api.routing import Call, json_reply, router
 from graspd_server.search.arrays import Indices
@@ -102,9 +102,9 @@ async def get_advice(call: Call, name: str) -> AdviceList:
 
 
 @routes.get("/studies/{name}/workers")
-async def get_workers(call: Call, name: str) -> Workers:
-    """The 1,000 that were heard from last, with their GPUs and trials."""
-    return await call.coordinator.read(name, vitals.workers)
+async def get_workers(call: Call, name: str, limit: PageSize = limits.PAGE) -> Workers:
+    """Those that were heard from last, with their GPUs and trials."""
+    return await call.coordinator.read(name, partial(vitals.workers, limit=limit))
 
 
 async def _select(

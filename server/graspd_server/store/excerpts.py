@@ -1,4 +1,4 @@
-"""Bounded reads for charts."""
+"""Bounded reads for charts and advice."""
 
 from collections.abc import Collection
 from functools import cache
@@ -6,8 +6,9 @@ from typing import Any
 
 from sqlalchemy import Select, bindparam, func, select
 
+from graspd.wire import Worker
 from graspd_server.store.reader import Reader
-from graspd_server.store.tables import steps, trials
+from graspd_server.store.tables import steps, trials, workers
 
 CURVE_POINTS = 60
 
@@ -18,6 +19,17 @@ _OF_TRIAL = (steps.c.study_id == bindparam("study")) & (steps.c.number == bindpa
 _STEPS = select(steps.c.step, steps.c.metrics).where(_OF_TRIAL).order_by(steps.c.step)
 _FIRST_STEPS = _STEPS.limit(2 * CURVE_POINTS + 1)
 _LAST_STEP = select(func.max(steps.c.step)).where(_OF_TRIAL)
+# Quotes inside a name are escaped, so only the key itself matches.
+_RETIRED = (
+    select(workers.c.document)
+    .where(workers.c.study_id == bindparam("study"), workers.c.document.contains('"retired":true'))
+    .order_by(workers.c.name)
+    .limit(100)
+)
+
+
+def retired_workers(reader: Reader, study: int) -> list[Worker]:
+    return [Worker.model_validate_json(text) for text in reader.connection.scalars(_RETIRED, {"study": study})]
 
 
 def documents(reader: Reader, study: int, numbers: Collection[int]) -> list[str]:
@@ -27,7 +39,7 @@ def documents(reader: Reader, study: int, numbers: Collection[int]) -> list[str]
 
 
 @cache
-def _spread_steps() -> Select[Any]:
+def _spread_steps() -> Select[Any, Any]:
     """One index seek for each point, where taking every nth row would read them all."""
     seeks = (
         select(func.min(steps.c.step)).where(_OF_TRIAL, steps.c.step >= bindparam(f"from{index}")).correlate(None)

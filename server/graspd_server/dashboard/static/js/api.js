@@ -30,7 +30,9 @@ export async function call(method, path, { query = {}, signal, token = readSessi
   if (reply.ok) return reply.status === 204 ? null : reply.json();
   if (reply.status === 401 && token === readSession()?.token) keepSession(null);
   const problem = await reply.json().catch(() => ({}));
-  throw Object.assign(new Error(problem.detail ?? `the coordinator answered ${reply.status}`), { status: reply.status });
+  throw Object.assign(new Error(problem.detail ?? `the coordinator answered ${reply.status}`), {
+    status: reply.status,
+  });
 }
 
 /** `secret` is a login code or a token. Only the session that it buys is kept. */

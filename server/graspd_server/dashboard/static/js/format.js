@@ -23,11 +23,13 @@ export function duration(seconds) {
   if (seconds == null) return "–";
   if (seconds < 1) return `${Math.round(Math.max(0, 1000 * seconds))} ms`;
   const whole = Math.round(seconds);
-  const two = (large, small, names) => `${Math.floor(whole / large)} ${names[0]} ${Math.floor((whole % large) / small)} ${names[1]}`;
+  const two = (large, small, names) =>
+    `${Math.floor(whole / large)} ${names[0]} ${Math.floor((whole % large) / small)} ${names[1]}`;
   if (whole >= 86400) return two(86400, 3600, ["d", "h"]);
   if (whole >= 3600) return two(3600, 60, ["h", "min"]);
   return whole >= 60 ? two(60, 1, ["min", "s"]) : `${whole} s`;
 }
 
 export const ago = (time, now) => (time == null ? "–" : now - time < 2 ? "just now" : `${duration(now - time)} ago`);
-export const clock = (time) => new Date(1000 * time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
+export const clock = (time) =>
+  new Date(1000 * time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });

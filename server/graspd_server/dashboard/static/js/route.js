@@ -6,7 +6,13 @@ import { useOnEvent } from "./lib.js";
 function readRoute() {
   const [path, ...query] = location.hash.replace(/^#login=/, "#?login=").split("?");
   const [, , study, tab, trial] = path.split("/");
-  return { path, study, tab: tab || "overview", trial, query: Object.fromEntries(new URLSearchParams(query.join("?"))) };
+  return {
+    path,
+    study,
+    tab: tab || "overview",
+    trial,
+    query: Object.fromEntries(new URLSearchParams(query.join("?"))),
+  };
 }
 
 export const useRoute = () => useOnEvent(window, "hashchange", readRoute);

@@ -21,7 +21,9 @@ export const useTheme = () => useOnEvent(window, "themechange", current);
 /** A colour of the style sheet, for a canvas. */
 export function colour(name, opacity = 1) {
   const hex = getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
-  return `${hex}${Math.round(255 * opacity).toString(16).padStart(2, "0")}`;
+  return `${hex}${Math.round(255 * opacity)
+    .toString(16)
+    .padStart(2, "0")}`;
 }
 
 system.addEventListener("change", apply);

@@ -14,7 +14,8 @@ export const metricOf = (trial, metric) => own(trial.metrics, metric) ?? null;
 export const paramOf = (trial, name) => own(trial.params, name);
 
 /** A value times this is lower when better. A constraint's metric counts as minimised. */
-export const signOf = (spec, metric) => (spec.objective.find((each) => each.metric === metric)?.goal === "maximize" ? -1 : 1);
+export const signOf = (spec, metric) =>
+  spec.objective.find((each) => each.metric === metric)?.goal === "maximize" ? -1 : 1;
 
 /** The objectives' metrics, then the constraints'. */
 export function metricsOf(spec) {

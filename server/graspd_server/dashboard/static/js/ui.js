@@ -21,7 +21,8 @@ export const Badge = ({ kind }) => html`<span class="badge ${kind}">${kind}</spa
 export const Problem = ({ error }) => error && html`<p class="problem" role="alert">${error.message}</p>`;
 
 /** Stands in for a panel until its data has come. */
-export const Pending = ({ error }) => (error ? html`<${Problem} error=${error} />` : html`<p class="note" aria-busy="true">Loading…</p>`);
+export const Pending = ({ error }) =>
+  error ? html`<${Problem} error=${error} />` : html`<p class="note" aria-busy="true">Loading…</p>`;
 
 export function TrialLink({ number, children }) {
   return html`<a href=${linkTo(useStudy().name, `trials/${number}`)}>${children ?? `trial ${number}`}</a>`;
@@ -71,14 +72,15 @@ export function Copy({ text, label = "Copy" }) {
 /** A button for admins that posts to a route of the study. With `confirm`, it asks first. */
 export function Action({ route, confirm: question, children }) {
   const { name, isAdmin, afterAction } = useStudy();
-  const act = () => (!question || confirm(question)) && call("POST", studyPath(name, route)).then(() => afterAction(), afterAction);
+  const act = () =>
+    (!question || confirm(question)) && call("POST", studyPath(name, route)).then(() => afterAction(), afterAction);
   return isAdmin && html`<button onClick=${act}>${children}</button>`;
 }
 
 /** `columns` are `{title, cell(row), numeric, sort}`. It scrolls sideways, also by keyboard. */
-export function Table({ label, columns, rows, rowKey }) {
+export function Table({ label, columns, rows, rowKey, capped }) {
   const align = (column) => (column.numeric ? "numeric" : undefined);
-  return html`<div class="scroll" tabindex="0" role="group" aria-label=${label}>
+  return html`<div class=${capped ? "scroll capped" : "scroll"} tabindex="0" role="group" aria-label=${label}>
     <table>
       <thead>
         <tr>${columns.map((each) => html`<th class=${align(each)} aria-sort=${each.sort}>${each.title}</th>`)}</tr>
@@ -92,7 +94,8 @@ export function Table({ label, columns, rows, rowKey }) {
 
 /** The columns of a table of trials. `field` is what the coordinator sorts one by. */
 export function trialColumns({ spec, info }) {
-  const name = (trial) => html`<${TrialLink} number=${trial.number}>${trial.number}<//>${trial.number === info.best?.number && html` <span class="star" title="best">★</span>`}`;
+  const name = (trial) =>
+    html`<${TrialLink} number=${trial.number}>${trial.number}<//>${trial.number === info.best?.number && html` <span class="star" title="best">★</span>`}`;
   const result = (metric) => (trial) => {
     const value = number(metricOf(trial, metric), 5);
     return trial.state === "complete" ? value : html`<span class="partial" title="not a final result">${value}</span>`;
@@ -100,7 +103,12 @@ export function trialColumns({ spec, info }) {
   return [
     { title: "trial", field: "number", cell: name },
     { title: "state", field: "state", cell: (trial) => html`<${Badge} kind=${kindOf(trial)} />` },
-    ...metricsOf(spec).map((metric) => ({ title: metric, field: `metrics.${metric}`, numeric: true, cell: result(metric) })),
+    ...metricsOf(spec).map((metric) => ({
+      title: metric,
+      field: `metrics.${metric}`,
+      numeric: true,
+      cell: result(metric),
+    })),
     ...Object.keys(spec.space).map((param) => ({
       title: param,
       field: `params.${param}`,

@@ -24,18 +24,42 @@ const LOOKS = {
 export function CurvesChart({ curves, metric, scaling, size, legend = true }) {
   const { spec, info } = useStudy();
   const build = () => {
-    const y = metricAxis(curves.flatMap(({ values }) => values), signOf(spec, metric), scaling, metric);
-    const kindOf = ({ number, excluded, state }) => (number === info.best?.number ? "best" : excluded ? "excluded" : state);
+    const y = metricAxis(
+      curves.flatMap(({ values }) => values),
+      signOf(spec, metric),
+      scaling,
+      metric,
+    );
+    const kindOf = ({ number, excluded, state }) =>
+      number === info.best?.number ? "best" : excluded ? "excluded" : state;
     const byKind = Object.groupBy(curves, kindOf);
-    const data = ({ number, steps, values }) => [...steps.map((x, i) => ({ x, y: values[i], trial: number })), { x: steps.at(-1), y: null }];
-    const datasets = Object.entries(LOOKS).filter(([kind]) => byKind[kind]).map(([kind, [label, opacity, borderWidth]]) => {
-      const points = byKind[kind].flatMap(data);
-      const pointRadius = points.map((_, index) => (points[index + 1]?.y === null ? 2.5 : 0));
-      const tint = colour(kind, opacity);
-      return { label, data: points, showLine: true, borderWidth, borderColor: tint, backgroundColor: tint, pointRadius };
-    });
+    const data = ({ number, steps, values }) => [
+      ...steps.map((x, i) => ({ x, y: values[i], trial: number })),
+      { x: steps.at(-1), y: null },
+    ];
+    const datasets = Object.entries(LOOKS)
+      .filter(([kind]) => byKind[kind])
+      .map(([kind, [label, opacity, borderWidth]]) => {
+        const points = byKind[kind].flatMap(data);
+        const pointRadius = points.map((_, index) => (points[index + 1]?.y === null ? 2.5 : 0));
+        const tint = colour(kind, opacity);
+        return {
+          label,
+          data: points,
+          showLine: true,
+          borderWidth,
+          borderColor: tint,
+          backgroundColor: tint,
+          pointRadius,
+        };
+      });
     const describe = ({ trial, x, y }) => `Trial ${trial}, step ${x}: ${number(y)}`;
-    return { datasets, scales: { x: numberScale({ whole: true, title: "step", bounds: "data" }), y: y.scale }, describe, legend };
+    return {
+      datasets,
+      scales: { x: numberScale({ whole: true, title: "step", bounds: "data" }), y: y.scale },
+      describe,
+      legend,
+    };
   };
   return html`<${Plot} label="${metric} by step" size=${size} build=${build} deps=${[curves, scaling, info.best?.number]} />`;
 }

@@ -14,11 +14,26 @@ const LEADING_SHARE = 0.1;
 /** An axis for each parameter and one for the metric. `at(trial)` is undefined where a parameter is inactive. */
 export function parallelAxes({ spec }, trials, names, metric, scaling) {
   const axes = names.map((name) => {
-    const axis = parameterAxis(spec.space[name], trials.map((trial) => paramOf(trial, name)));
+    const axis = parameterAxis(
+      spec.space[name],
+      trials.map((trial) => paramOf(trial, name)),
+    );
     return { key: `params.${name}`, name, scale: axis.scale, at: (trial) => axis.place(paramOf(trial, name)) };
   });
-  const result = metricAxis(trials.map((trial) => metricOf(trial, metric)), signOf(spec, metric), scaling);
-  return [...axes, { key: `metrics.${metric}`, name: metric, scale: result.scale, at: (trial) => result.place(metricOf(trial, metric)) }];
+  const result = metricAxis(
+    trials.map((trial) => metricOf(trial, metric)),
+    signOf(spec, metric),
+    scaling,
+  );
+  return [
+    ...axes,
+    {
+      key: `metrics.${metric}`,
+      name: metric,
+      scale: result.scale,
+      at: (trial) => result.place(metricOf(trial, metric)),
+    },
+  ];
 }
 
 /** `brushes` maps an axis's key to the lowest and highest number on it. */
@@ -27,7 +42,8 @@ export const isBrushed = (trial, axes, brushes) =>
 
 function draw({ ctx, scales, chartArea }, { trials, axes, brushes }) {
   const x = (index) => scales.x.getPixelForValue(index);
-  const y = (index, value) => (value === undefined ? chartArea.bottom + INACTIVE_PIXELS : scales[`y${index}`].getPixelForValue(value));
+  const y = (index, value) =>
+    value === undefined ? chartArea.bottom + INACTIVE_PIXELS : scales[`y${index}`].getPixelForValue(value);
   const matching = trials.filter((trial) => isBrushed(trial, axes, brushes));
   const leading = Math.ceil(LEADING_SHARE * matching.length);
   const faint = Math.min(0.5, 4 / Math.sqrt(matching.length * 3));
@@ -52,7 +68,8 @@ function draw({ ctx, scales, chartArea }, { trials, axes, brushes }) {
     ctx.fillStyle = colour("muted");
     if (trials.some((trial) => at(trial) === undefined)) ctx.fillText("inactive", x(index), y(index) + 14);
     ctx.fillStyle = colour("best", 0.35);
-    if (brushes[key]) ctx.fillRect(x(index) - 8, y(index, brushes[key][1]), 16, y(index, brushes[key][0]) - y(index, brushes[key][1]));
+    if (brushes[key])
+      ctx.fillRect(x(index) - 8, y(index, brushes[key][1]), 16, y(index, brushes[key][0]) - y(index, brushes[key][1]));
   });
   ctx.restore();
 }
@@ -64,12 +81,41 @@ export function ParallelChart({ trials, axes, brushes, onBrush }) {
   shown.current = { trials, axes, brushes };
   const plugins = [{ id: "lines", beforeDraw: (chart) => draw(chart, shown.current) }];
   const build = () => {
-    const names = { callback: (index) => clipped(axes[index]?.name ?? "", 16), color: colour("text"), font: { weight: 600 }, autoSkip: false, maxRotation: 0 };
-    const x = { position: "top", min: -0.5, max: axes.length - 0.75, ticks: names, grid: { display: false }, border: { display: false } };
+    const names = {
+      callback: (index) => clipped(axes[index]?.name ?? "", 16),
+      color: colour("text"),
+      font: { weight: 600 },
+      autoSkip: false,
+      maxRotation: 0,
+    };
+    const x = {
+      position: "top",
+      min: -0.5,
+      max: axes.length - 0.75,
+      ticks: names,
+      grid: { display: false },
+      border: { display: false },
+    };
     x.afterBuildTicks = (built) => (built.ticks = axes.map((_, value) => ({ value })));
     const columns = axes.map(({ scale }, index) => {
-      const ticks = { ...scale.ticks, z: 1, color: colour("text"), textStrokeColor: colour("card"), textStrokeWidth: 4 };
-      return [`y${index}`, { ...scale, axis: "y", position: { x: index }, ticks, grid: { display: false }, border: { color: colour("muted"), z: 1 } }];
+      const ticks = {
+        ...scale.ticks,
+        z: 1,
+        color: colour("text"),
+        textStrokeColor: colour("card"),
+        textStrokeWidth: 4,
+      };
+      return [
+        `y${index}`,
+        {
+          ...scale,
+          axis: "y",
+          position: { x: index },
+          ticks,
+          grid: { display: false },
+          border: { color: colour("muted"), z: 1 },
+        },
+      ];
     });
     const options = { events: [], layout: { padding: { bottom: 2 * INACTIVE_PIXELS } } };
     return { datasets: [], scales: { x, ...Object.fromEntries(columns) }, options };

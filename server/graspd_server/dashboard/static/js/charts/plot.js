@@ -42,7 +42,13 @@ export function Plot({ label, build, deps, type = "scatter", plugins = [], size 
         legend: {
           display: legend,
           position: "bottom",
-          labels: { usePointStyle: true, boxHeight: 7, padding: 14, filter: (item) => !item.text.startsWith("_"), sort: (a, b) => a.datasetIndex - b.datasetIndex },
+          labels: {
+            usePointStyle: true,
+            boxHeight: 7,
+            padding: 14,
+            filter: (item) => !item.text.startsWith("_"),
+            sort: (a, b) => a.datasetIndex - b.datasetIndex,
+          },
         },
         tooltip: {
           displayColors: false,

@@ -15,7 +15,7 @@ const MARKS = {
   stopped: { label: "stopped early", pointStyle: "triangle", fill: 0 },
   rerun: { label: "rerun", pointStyle: "rectRot", fill: 0.8 },
   excluded: { label: "excluded", pointStyle: "cross", fill: 0 },
-  beyond: { label: "off the scale", pointStyle: "dash", fill: 0, tint: "muted" },
+  beyond: { label: "off the scale", pointStyle: "rect", fill: 0.5, borderWidth: 0, tint: "muted" },
   failed: { label: "failed", pointStyle: "crossRot", fill: 0, yAxisID: "strip" },
 };
 
@@ -40,7 +40,11 @@ export function shownValues(points, metric) {
 function describe({ point, note }) {
   if (!point) return note;
   const pairs = (values) => Object.entries(values).map(([name, value]) => clipped(`${name} = ${spelt(value)}`, 60));
-  return [`Trial ${point.number}, ${kindOf(point)}`, ...pairs(point.metrics).slice(0, 6), ...pairs(point.params).slice(0, 10)];
+  return [
+    `Trial ${point.number}, ${kindOf(point)}`,
+    ...pairs(point.metrics).slice(0, 6),
+    ...pairs(point.params).slice(0, 10),
+  ];
 }
 
 /** One chart of `metric` against whatever `across(trial)` gives. `lines(y)` adds datasets that go on top. */
@@ -54,24 +58,52 @@ function scatter(study, { metric, scaling, xScale, across, lines = () => [], tit
     const isBeyond = place !== value && kind !== "failed" && kind !== "excluded";
     return { x: across(point), y: place, kind: isBeyond ? "beyond" : kind, point, trial: point.number };
   };
-  const byKind = Object.groupBy(trials.map(datum).filter((each) => each.y !== null), ({ kind }) => kind);
+  const byKind = Object.groupBy(
+    trials.map(datum).filter((each) => each.y !== null),
+    ({ kind }) => kind,
+  );
   const pointRadius = trials.length > 500 ? 2.2 : trials.length > 100 ? 3 : 4;
-  const marks = Object.entries(MARKS).filter(([kind]) => byKind[kind]).map(([kind, { fill, tint = kind, ...look }]) => ({
-    data: byKind[kind],
-    pointRadius,
-    borderWidth: 1.3,
-    borderColor: colour(tint, 0.85),
-    backgroundColor: colour(tint, fill),
-    ...look,
-  }));
-  const best = winners(study).filter((trial) => across(trial) != null).map(datum);
-  const label = study.spec.objective.length > 1 ? "Pareto front" : study.info.confirmation ? "confirmed winner" : "best";
-  const crown = { label, data: best, pointRadius: best.length > 1 ? 4.5 : 6.5, order: -2, borderWidth: 1.5, borderColor: colour("card"), backgroundColor: colour("best") };
+  const marks = Object.entries(MARKS)
+    .filter(([kind]) => byKind[kind])
+    .map(([kind, { fill, tint = kind, ...look }]) => ({
+      data: byKind[kind],
+      pointRadius,
+      borderWidth: 1.3,
+      borderColor: colour(tint, 0.85),
+      backgroundColor: colour(tint, fill),
+      ...look,
+    }));
+  const best = winners(study)
+    .filter((trial) => across(trial) != null)
+    .map(datum);
+  const label =
+    study.spec.objective.length > 1 ? "Pareto front" : study.info.confirmation ? "confirmed winner" : "best";
+  const crown = {
+    label,
+    data: best,
+    pointRadius: best.length > 1 ? 4.5 : 6.5,
+    order: -2,
+    borderWidth: 1.5,
+    borderColor: colour("card"),
+    backgroundColor: colour("best"),
+  };
   return {
-    datasets: [...marks, ...lines(y).map((line) => ({ showLine: true, pointRadius: 0, pointHitRadius: 0, pointStyle: "line", order: -1, ...line })), ...(best.length ? [crown] : [])],
+    datasets: [
+      ...marks,
+      ...lines(y).map((line) => ({
+        showLine: true,
+        pointRadius: 0,
+        pointHitRadius: 0,
+        pointStyle: "line",
+        order: -1,
+        ...line,
+      })),
+      ...(best.length ? [crown] : []),
+    ],
     scales: { x: xScale, y: { ...y.scale, stack: "y" }, strip: strip(trials) },
     describe,
     legend,
+    options: { layout: { autoPadding: false, padding: { right: 8 } } },
   };
 }
 
@@ -97,9 +129,16 @@ export function HistoryChart({ metric, scaling }) {
       metric,
       scaling,
       title: metric,
-      xScale: numberScale({ whole: true, title: "trial", min: -0.01 * last, max: 1.01 * last, grid: { display: false } }),
+      xScale: numberScale({
+        whole: true,
+        title: "trial",
+        min: -0.01 * last,
+        max: 1.01 * last,
+        grid: { display: false },
+      }),
       across: (point) => point.number,
-      lines: (y) => (spec.objective.length === 1 && metric === spec.objective[0].metric && steps.length ? [line(y)] : []),
+      lines: (y) =>
+        spec.objective.length === 1 && metric === spec.objective[0].metric && steps.length ? [line(y)] : [],
     };
   };
   return useScatter(`${metric} of each trial, and the best so far`, "", settings, [metric, scaling]);
@@ -116,14 +155,21 @@ export function FrontChart({ across, metric }) {
 }
 
 export function SliceChart({ name, metric, scaling, effect }) {
-  const settings = ({ spec, points }) => {
+  const settings = ({ spec, points, info }) => {
     const parameter = spec.space[name];
-    const x = parameterAxis(parameter, points.map((point) => paramOf(point, name)));
+    const x = parameterAxis(
+      parameter,
+      points.map((point) => paramOf(point, name)),
+    );
     // Equal values would hide one another.
-    const jitter = (trial) => (((trial.number * 0.618034) % 1) - 0.5) * 0.4 * x.gap;
+    const jitter = ({ number }) => (number === info.best?.number ? 0 : (((number * 0.618034) % 1) - 0.5) * 0.4 * x.gap);
     const line = (y) => ({
       label: "expected",
-      data: effect.values.map((value, i) => ({ x: x.place(value), y: y.place(effect.means[i]), note: `expected: ${number(effect.means[i])}` })),
+      data: effect.values.map((value, i) => ({
+        x: x.place(value),
+        y: y.place(effect.means[i]),
+        note: `expected: ${number(effect.means[i])}`,
+      })),
       borderWidth: 2.5,
       borderColor: colour("text", 0.85),
       ...(parameter.type === "choice" && { showLine: false, pointRadius: 18 }),

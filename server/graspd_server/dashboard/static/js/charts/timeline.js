@@ -30,9 +30,20 @@ function layOut(trials) {
 
 function timeScale(from, to) {
   const step = TICK_SECONDS.find((seconds) => 7 * seconds >= to - from) ?? 86400 * Math.ceil((to - from) / 7 / 86400);
-  const style = { hour: "2-digit", minute: "2-digit", hourCycle: "h23", ...(step < 60 && { second: "2-digit" }), ...(to - from > 86400 && { month: "short", day: "numeric" }) };
+  const style = {
+    hour: "2-digit",
+    minute: "2-digit",
+    hourCycle: "h23",
+    ...(step < 60 && { second: "2-digit" }),
+    ...(to - from > 86400 && { month: "short", day: "numeric" }),
+  };
   const scale = numberScale({ min: from, max: Math.max(to, from + 0.001) });
-  scale.ticks = { ...scale.ticks, stepSize: step, maxTicksLimit: undefined, callback: (time) => new Date(1000 * time).toLocaleString(undefined, style) };
+  scale.ticks = {
+    ...scale.ticks,
+    stepSize: step,
+    maxTicksLimit: undefined,
+    callback: (time) => new Date(1000 * time).toLocaleString(undefined, style),
+  };
   return scale;
 }
 
@@ -43,7 +54,12 @@ export function TimelineChart({ trials, now }) {
   const build = () => {
     const datasets = Object.entries(Object.groupBy(attempts, ({ state }) => state)).map(([state, members]) => ({
       label: state,
-      data: members.map((each) => ({ x: [each.started_at, each.ended_at ?? now], y: each.lane, trial: each.trial, each })),
+      data: members.map((each) => ({
+        x: [each.started_at, each.ended_at ?? now],
+        y: each.lane,
+        trial: each.trial,
+        each,
+      })),
       backgroundColor: colour(TINTS[state] ?? "cancelled", 0.85),
       borderColor: colour("card"),
       borderWidth: { right: attempts.length < 100 * labels.length ? 0.6 : 0 },
@@ -52,10 +68,21 @@ export function TimelineChart({ trials, now }) {
       minBarLength: 2,
       grouped: false,
     }));
-    const y = { type: "linear", reverse: true, offset: false, min: -0.5, max: labels.length - 0.5, grid: { display: false } };
-    y.afterBuildTicks = (built) => (built.ticks = [...labels.keys()].filter((lane) => labels[lane]).map((value) => ({ value })));
+    const y = {
+      type: "linear",
+      reverse: true,
+      offset: false,
+      min: -0.5,
+      max: labels.length - 0.5,
+      grid: { display: false },
+    };
+    y.afterBuildTicks = (built) =>
+      (built.ticks = [...labels.keys()].filter((lane) => labels[lane]).map((value) => ({ value })));
     y.ticks = { callback: (lane) => clipped(labels[lane] ?? "", 22) };
-    const describe = ({ trial, x, each }) => [`Trial ${trial}, ${each.state}`, `${duration(x[1] - x[0])}, from ${clock(x[0])}`];
+    const describe = ({ trial, x, each }) => [
+      `Trial ${trial}, ${each.state}`,
+      `${duration(x[1] - x[0])}, from ${clock(x[0])}`,
+    ];
     return { datasets, scales: { x: timeScale(from, to), y }, describe, legend: true, options: { indexAxis: "y" } };
   };
   const style = { height: `${80 + lanePixels * labels.length}px` };

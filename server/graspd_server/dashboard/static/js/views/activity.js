@@ -15,7 +15,11 @@ const MOST_BOXES = 24;
 
 /** A card that shows `children(data)` once there is data and `isEmpty` has been ruled out. */
 function Panel({ title, tools, state: { data, error }, isEmpty, empty, children }) {
-  const body = !data ? html`<${Pending} error=${error} />` : isEmpty ? html`<p class="empty">${empty}</p>` : children(data);
+  const body = !data
+    ? html`<${Pending} error=${error} />`
+    : isEmpty
+      ? html`<p class="empty">${empty}</p>`
+      : children(data);
   return html`<${Card} title=${title} tools=${tools}>${body}<//>`;
 }
 
@@ -41,12 +45,22 @@ export function Workers({ study }) {
   const trialsOf = (name, state) => linkTo(study.name, "trials", { where: `worker=${name}`, state });
   const columns = [
     { title: "worker", cell: ({ name }) => html`<a href=${trialsOf(name)}>${name}</a>` },
-    { title: "state", cell: ({ live, retired }) => html`<${Badge} kind=${retired ? "retired" : live ? "live" : "gone"} />` },
+    {
+      title: "state",
+      cell: ({ live, retired }) => html`<${Badge} kind=${retired ? "retired" : live ? "live" : "gone"} />`,
+    },
     { title: "host", cell: ({ host }) => host ?? "–" },
     { title: "GPUs", cell: ({ gpus }) => gpus.join(", ") || "–" },
-    { title: "trials now", cell: ({ running }) => running.map((number) => html`<${TrialLink} number=${number}>${number}<//> `) },
+    {
+      title: "trials now",
+      cell: ({ running }) => running.map((number) => html`<${TrialLink} number=${number}>${number}<//> `),
+    },
     { title: "succeeded", numeric: true, cell: ({ succeeded }) => count(succeeded) },
-    { title: "failed", numeric: true, cell: ({ name, failed }) => (failed ? html`<a href=${trialsOf(name, "failed")}>${count(failed)}</a>` : 0) },
+    {
+      title: "failed",
+      numeric: true,
+      cell: ({ name, failed }) => (failed ? html`<a href=${trialsOf(name, "failed")}>${count(failed)}</a>` : 0),
+    },
     { title: "last contact", numeric: true, cell: ({ last_seen }) => ago(last_seen, now) },
   ];
   const inOrder = (rows) => rows.toSorted((a, b) => b.live - a.live || a.name.localeCompare(b.name));
@@ -64,7 +78,9 @@ export function Workers({ study }) {
 export function Sampler({ study }) {
   const state = useSelection("phases");
   const notes = state.data?.trials ?? [];
-  const boxed = Object.keys(study.spec.space).filter((name) => notes.some(({ note }) => note.box && own(note.box, name)));
+  const boxed = Object.keys(study.spec.space).filter((name) =>
+    notes.some(({ note }) => note.box && own(note.box, name)),
+  );
   const empty = `Only GRASP has phases and a box, and it has suggested no trial. This study's sampler is ${study.spec.sampler.name}.`;
   const box = (name) => html`<figure key=${name}>
     <figcaption><strong>${name}</strong></figcaption>
@@ -72,9 +88,12 @@ export function Sampler({ study }) {
   </figure>`;
   return html`<div class="grid">
     <${Panel} title="Phase" state=${state} isEmpty=${!notes.length} empty=${empty}>${() => html`<${PhaseChart} notes=${notes} />`}<//>
-    ${boxed.length > 0 && html`<${Card} title="Box">
+    ${
+      boxed.length > 0 &&
+      html`<${Card} title="Box">
       <${Note}>The band is the part of each range that GRASP was searching, and the dots are the trials.<//>
       <div class="panels">${boxed.slice(0, MOST_BOXES).map(box)}</div>
-    <//>`}
+    <//>`
+    }
   </div>`;
 }

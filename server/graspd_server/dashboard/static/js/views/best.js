@@ -37,7 +37,7 @@ export function Params({ trial }) {
     <dd><${Range} name=${name} trial=${trial} leaders=${leaders} /></dd>
   </div>`;
   return html`<dl class="params">${Object.entries(trial.params).map(row)}</dl>
-    ${leaders.length > 1 && html`<${Note}>The large dot is this trial, and the small ones are the top ${leaders.length}.<//>`}`;
+    ${leaders.length > 1 && html`<${Note}>Large dot: this trial. Small dots: the top ${leaders.length}.<//>`}`;
 }
 
 export const CopyParams = ({ trial }) => html`<${Copy} label="Copy as JSON" text=${JSON.stringify(trial.params)} />`;
@@ -50,7 +50,9 @@ function Confirmed({ confirmation: { level, value, gain, within_noise } }) {
 
 function Standing({ study: { info, spec, points, total } }) {
   const { metric } = spec.objective[0];
-  const baseline = points.find(({ origin, state, excluded }) => origin === "default" && state === "complete" && !excluded);
+  const baseline = points.find(
+    ({ origin, state, excluded }) => origin === "default" && state === "complete" && !excluded,
+  );
   const gain = baseline && signOf(spec, metric) * (metricOf(baseline, metric) - info.best.value);
   const share = gain / Math.abs(baseline && metricOf(baseline, metric));
   const since = total - info.best.number - 1;

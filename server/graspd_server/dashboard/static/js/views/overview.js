@@ -7,7 +7,21 @@ import { html } from "../lib.js";
 import { useNow, useRouteData } from "../live.js";
 import { linkTo } from "../route.js";
 import { metricsOf, ranked, winners } from "../trials.js";
-import { Card, Choice, chosen, Copy, Note, Pending, Progress, Stat, STATES, Table, timeRun, trialColumns, TrialLink } from "../ui.js";
+import {
+  Card,
+  Choice,
+  chosen,
+  Copy,
+  Note,
+  Pending,
+  Progress,
+  Stat,
+  STATES,
+  Table,
+  timeRun,
+  trialColumns,
+  TrialLink,
+} from "../ui.js";
 import { Best } from "./best.js";
 import { Shares } from "./parameters.js";
 
@@ -15,21 +29,21 @@ const ROWS = 8;
 
 function Pulse({ study: { name, info, spec } }) {
   const now = useNow();
-  const { data } = useRouteData("workers", {}, { ages: true });
+  const { data } = useRouteData("workers", { limit: 1 }, { ages: true });
   const { counts, spent } = info;
   const finished = spent - counts.running - counts.queued;
   const isRunning = info.state === "running" && counts.running > 0;
   // The pace so far says little about a study that a stop rule may end first.
-  const hasForecast = isRunning && spec.max_trials && finished >= 3 && Object.values(spec.stop).every((rule) => rule === null);
+  const hasForecast =
+    isRunning && spec.max_trials && finished >= 3 && Object.values(spec.stop).every((rule) => rule === null);
   const outcomes = counts.complete + counts.stopped + counts.failed;
-  const live = data?.workers.filter((worker) => worker.live).length;
   const imported = STATES.reduce((sum, state) => sum + counts[state], 0) - spent;
   return html`<dl class="stats">
       <${Stat} label="Finished" value=${count(finished) + (spec.max_trials ? ` of ${count(spec.max_trials)}` : "")}>
         ${imported ? `and ${count(imported)} imported` : info.progressed_at ? `last ${ago(info.progressed_at, now)}` : "none yet"}
       <//>
       <${Stat} label="Running" value=${count(counts.running)}>
-        ${data ? html`<a href=${linkTo(name, "workers")}>${plural(live, "live worker")}</a>` : "…"}
+        ${data ? html`<a href=${linkTo(name, "workers")}>${plural(data.live, "live worker")}</a>` : "…"}
       <//>
       <${Stat} label="Failed" value=${count(counts.failed)}>
         ${counts.failed ? html`<a href=${linkTo(name, "trials", { state: "failed" })}>${percent(counts.failed / outcomes)} of outcomes</a>` : "none"}
@@ -47,9 +61,15 @@ function Working({ study, route: { query } }) {
   const metric = chosen(query.metric, metrics);
   const values = shownValues(points, metric);
   const scaling = chosen(query.scale, scalings(values));
-  const tools = values.length > 0 && html`<${Choice} label="Metric" name="metric" value=${metric} options=${metrics} />
+  const tools =
+    values.length > 0 &&
+    html`<${Choice} label="Metric" name="metric" value=${metric} options=${metrics} />
     <${Choice} label="Scale" name="scale" value=${scaling} options=${scalings(values)} />`;
-  const nothing = info.counts.failed ? "No trial has succeeded." : info.counts.running ? "Waiting for the first result." : "No results yet.";
+  const nothing = info.counts.failed
+    ? "No trial has succeeded."
+    : info.counts.running
+      ? "Waiting for the first result."
+      : "No results yet.";
   return html`<${Card} title="Is it working?" area="wide" tools=${tools}>
     <${Pulse} study=${study} />
     ${values.length ? html`<${HistoryChart} metric=${metric} scaling=${scaling} />` : html`<p class="empty">${nothing}</p>`}
@@ -62,7 +82,9 @@ function Front({ study, route: { query } }) {
   const across = chosen(query.x, metrics);
   const others = metrics.filter((metric) => metric !== across);
   const up = chosen(query.y, others);
-  const tools = metrics.length > 2 && html`<${Choice} label="x" name="x" value=${across} options=${metrics} />
+  const tools =
+    metrics.length > 2 &&
+    html`<${Choice} label="x" name="x" value=${across} options=${metrics} />
     <${Choice} label="y" name="y" value=${up} options=${others} />`;
   return html`<${Card} title="What is best?" area="side" tools=${tools}>
     <${Note}>No other trial beats one on the Pareto front in every objective.<//>
@@ -70,11 +92,19 @@ function Front({ study, route: { query } }) {
   <//>`;
 }
 
+const withCode = (text) => text.split("`").map((part, index) => (index % 2 ? html`<code>${part}</code>` : part));
+
 function Advice() {
   const { data, error } = useRouteData("advice", {}, { ages: true });
-  const item = ({ severity, message, fix, command, trial }) => html`<li class=${severity === "problem" ? "urgent" : "hint"}>
+  const item = ({
+    severity,
+    message,
+    fix,
+    command,
+    trial,
+  }) => html`<li class=${severity === "problem" ? "urgent" : "hint"}>
     <p><strong>${message}</strong> ${trial !== null && html`<${TrialLink} number=${trial}>See trial ${trial}<//>`}</p>
-    <p>${fix} <span class="command"><code>${command}</code><${Copy} text=${command} /></span></p>
+    <p>${withCode(fix)} <span class="command"><code>${command}</code><${Copy} text=${command} /></span></p>
   </li>`;
   return html`<${Card} title="What should I change?" area="wide">
     ${!data ? html`<${Pending} error=${error} />` : data.advice.length ? html`<ul class="advice">${data.advice.map(item)}</ul>` : html`<p class="empty">Nothing needs attention.</p>`}
@@ -117,8 +147,11 @@ export function Overview(props) {
     <${Advice} />
     <${Matters} ...${props} />
     ${study.info.counts.running > 0 && html`<${Running} study=${study} />`}
-    ${leaders.length > 0 && html`<${Card} title=${hasFront ? "Pareto front" : "Leading trials"} tools=${all}>
-      <${Table} label="Leading trials" columns=${trialColumns(study)} rows=${leaders} rowKey=${({ number }) => number} />
-    <//>`}
+    ${
+      leaders.length > 0 &&
+      html`<${Card} title=${hasFront ? "Pareto front" : "Leading trials"} tools=${all}>
+      <${Table} capped label="Leading trials" columns=${trialColumns(study)} rows=${leaders} rowKey=${({ number }) => number} />
+    <//>`
+    }
   </div>`;
 }

@@ -19,8 +19,10 @@ const isSound = (estimate) => estimate?.parameters.length > 0 && estimate.fit >=
 
 export function Shares({ importance, most }) {
   const { parameters, trials, needed, metric, fit, scale } = importance;
-  if (trials < needed) return html`<p class="empty">This takes ${needed} results, and there ${trials === 1 ? "is" : "are"} ${trials}.</p>`;
-  if (!isSound(importance)) return html`<p class="empty">No parameter explains ${metric} in these ${count(trials)} results.</p>`;
+  if (trials < needed)
+    return html`<p class="empty">This takes ${needed} results, and there ${trials === 1 ? "is" : "are"} ${trials}.</p>`;
+  if (!isSound(importance))
+    return html`<p class="empty">No parameter explains ${metric} in these ${count(trials)} results.</p>`;
   const row = ({ parameter, importance: share }) => html`<div>
     <dt>${parameter}</dt>
     <dd><span class="bar" style=${{ width: `${(100 * share) / parameters[0].importance}%` }} /></dd>
@@ -29,7 +31,7 @@ export function Shares({ importance, most }) {
   return html`<dl class="shares">${parameters.slice(0, most).map(row)}</dl>
     <${Note}>
       ${parameters.length > most && `${parameters.length - most} more matter less. `}
-      Share of the variation in ${scale === "ranks" && "the ranking by "}${metric}, from ${count(trials)} trials.
+      Share of the variation in ${metric}${scale === "compressed" && " (outliers pulled in)"}, from ${count(trials)} trials.
       ${" "}The model explains ${percent(fit)} of it on unseen trials${fit < FAIR_FIT && ", so take this as a guess"}.
     <//>`;
 }
@@ -37,11 +39,16 @@ export function Shares({ importance, most }) {
 function Parallel({ study, names, metric, scaling }) {
   const [brushes, setBrushes] = useState({});
   const trials = useMemo(() => ranked(study, metric), [study.points, metric]);
-  const axes = useMemo(() => parallelAxes(study, trials, names, metric, scaling), [trials, JSON.stringify(names), scaling]);
+  const axes = useMemo(
+    () => parallelAxes(study, trials, names, metric, scaling),
+    [trials, JSON.stringify(names), scaling],
+  );
   if (!trials.length) return null;
   const matching = trials.filter((trial) => isBrushed(trial, axes, brushes));
   const isFiltered = Object.values(brushes).some(Boolean);
-  const tools = isFiltered && html`<span class="note">${plural(matching.length, "trial")} selected</span>
+  const tools =
+    isFiltered &&
+    html`<span class="note">${plural(matching.length, "trial")} selected</span>
     <button class="small" onClick=${() => setBrushes({})}>Clear</button>`;
   return html`<${Card} title="Parallel coordinates" tools=${tools}>
     <${Note}>The best trial is amber and the best tenth blue. Drag along an axis to select trials.<//>
@@ -60,12 +67,15 @@ export function Parameters({ study, route: { query } }) {
   if (!importance) return html`<${Pending} error=${error} />`;
 
   const scaling = chosen(query.scale, scalings(values));
-  const shares = new Map(isSound(importance) ? importance.parameters.map((each) => [each.parameter, each.importance]) : []);
+  const shares = new Map(
+    isSound(importance) ? importance.parameters.map((each) => [each.parameter, each.importance]) : [],
+  );
   // By whole percent, so that near ties do not swap places at every refresh.
   const weight = (name) => Math.round(100 * (shares.get(name) ?? 0));
   const all = Object.keys(spec.space).sort((a, b) => weight(b) - weight(a));
   const names = query.all ? all : all.slice(0, SHOWN);
-  const effectOf = (name) => (isSound(effects) && effects.metric === metric ? effects.parameters.find((each) => each.parameter === name) : null);
+  const effectOf = (name) =>
+    isSound(effects) && effects.metric === metric ? effects.parameters.find((each) => each.parameter === name) : null;
   const tools = html`<${Choice} label="Metric" name="metric" value=${metric} options=${metricsOf(spec)} />
     <${Choice} label="Scale" name="scale" value=${scaling} options=${scalings(values)} />`;
   const slice = (name) => html`<figure key=${name}>
@@ -74,7 +84,7 @@ export function Parameters({ study, route: { query } }) {
   </figure>`;
   return html`<div class="grid">
     <${Card} title="Effects" tools=${tools}>
-      <${Note}>${metric} against each parameter, with the history's marks. The line is what a model expects when only that parameter changes.<//>
+      <${Note}>${metric} against each parameter. Amber is the best trial, triangles were stopped early and crosses failed. The line is what a model expects when only that parameter changes.<//>
       <div class="panels">${names.map(slice)}</div>
       ${names.length < all.length && html`<a href=${withQuery({ all: 1 })}>Show all ${all.length} parameters</a>`}
     <//>

@@ -11,14 +11,20 @@ const REFRESH_MS = 3000;
 
 function result({ spec, best, confirmation }) {
   if (spec.objective.length > 1) return `${spec.objective.length} objectives`;
-  return best ? html`<span class="note">${spec.objective[0].metric}</span> ${number(confirmation?.value.mean ?? best.value, 5)}` : "–";
+  return best
+    ? html`<span class="note">${spec.objective[0].metric}</span> ${number(confirmation?.value.mean ?? best.value, 5)}`
+    : "–";
 }
 
 const COLUMNS = [
   { title: "study", cell: ({ name }) => html`<a href=${linkTo(name)}><strong>${name}</strong></a>` },
   { title: "state", cell: ({ state }) => html`<${Badge} kind=${state} />` },
   { title: "best", numeric: true, cell: result },
-  { title: "trials", numeric: true, cell: ({ spent, spec }) => count(spent) + (spec.max_trials ? ` of ${count(spec.max_trials)}` : "") },
+  {
+    title: "trials",
+    numeric: true,
+    cell: ({ spent, spec }) => count(spent) + (spec.max_trials ? ` of ${count(spec.max_trials)}` : ""),
+  },
   { title: "progress", cell: (info) => html`<${Progress} info=${info} />` },
   { title: "running", numeric: true, cell: ({ counts }) => count(counts.running) },
   { title: "failed", numeric: true, cell: ({ counts }) => count(counts.failed) },
@@ -26,7 +32,11 @@ const COLUMNS = [
 ];
 
 export function Studies() {
-  const { data, error } = usePolled((_, signal) => call("GET", "studies", { signal }), (age) => age >= REFRESH_MS, []);
+  const { data, error } = usePolled(
+    (_, signal) => call("GET", "studies", { signal }),
+    (age) => age >= REFRESH_MS,
+    [],
+  );
   const [search, setSearch] = useState("");
   useEffect(() => void (document.title = "graspd"), []);
   if (!data) return html`<${Pending} error=${error} />`;
@@ -35,8 +45,10 @@ export function Studies() {
   const tools = html`<input type="search" aria-label="Find a study" placeholder="Find a study" onInput=${(event) => setSearch(event.target.value)} />`;
   return html`<${Card} title="Studies" tools=${tools}>
     <${Problem} error=${error} />
-    ${data.studies.length
-      ? html`<${Table} label="Studies" columns=${COLUMNS} rows=${rows} rowKey=${({ id }) => id} />`
-      : html`<${Note}>No studies yet. <code>graspd worker STUDY.yaml</code> creates one and starts on it.<//>`}
+    ${
+      data.studies.length
+        ? html`<${Table} label="Studies" columns=${COLUMNS} rows=${rows} rowKey=${({ id }) => id} />`
+        : html`<${Note}>No studies yet. <code>graspd worker STUDY.yaml</code> creates one and starts on it.<//>`
+    }
   <//>`;
 }

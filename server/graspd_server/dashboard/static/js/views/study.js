@@ -24,7 +24,15 @@ function Spec({ study }) {
   return html`<${Card} title="Spec" tools=${html`<${Copy} text=${text} />`}><pre tabindex="0">${text}</pre><//>`;
 }
 
-const TABS = { overview: Overview, parameters: Parameters, trials: Trials, curves: Curves, workers: Workers, sampler: Sampler, spec: Spec };
+const TABS = {
+  overview: Overview,
+  parameters: Parameters,
+  trials: Trials,
+  curves: Curves,
+  workers: Workers,
+  sampler: Sampler,
+  spec: Spec,
+};
 
 export function Study({ route, isAdmin }) {
   const { study, error } = useHistory(route.study);
@@ -37,7 +45,8 @@ export function Study({ route, isAdmin }) {
   const View = route.trial ? Trial : (own(TABS, route.tab) ?? Overview);
   const goals = spec.objective.map(({ goal, metric }) => `${goal} ${metric}`).join(", ");
   const facts = [REASONS[info.reason], goals, ...spec.constraints].filter(Boolean);
-  const tab = (each) => html`<a href=${linkTo(name, each === "overview" ? "" : each)} aria-current=${each === route.tab ? "page" : undefined}>${each}</a>`;
+  const tab = (each) =>
+    html`<a href=${linkTo(name, each === "overview" ? "" : each)} aria-current=${each === route.tab ? "page" : undefined}>${each}</a>`;
   return html`<${StudyContext.Provider} value=${{ ...study, isAdmin, afterAction, actions: action.count }}>
     <div class="heading">
       <h1>${name}</h1>

@@ -13,7 +13,8 @@ const MOST_STEPS = 1000;
 const MOST_CURVES = 12;
 
 function Actions({ trial: { number, state, excluded, origin } }) {
-  const action = (verb, label, confirm) => html`<${Action} route="trials/${number}/${verb}" confirm=${confirm}>${label}<//>`;
+  const action = (verb, label, confirm) =>
+    html`<${Action} route="trials/${number}/${verb}" confirm=${confirm}>${label}<//>`;
   if (state === "running" || state === "queued") return action("cancel", "Cancel", `Cancel trial ${number}?`);
   return html`${(state === "failed" || state === "cancelled") && origin !== "import" && action("retry", "Retry")}
   ${excluded ? action("restore", "Restore") : action("exclude", "Exclude")}`;
@@ -24,7 +25,10 @@ function curvesOf(trial) {
   return metrics.map((metric) => {
     const all = trial.steps.filter((step) => metricOf(step, metric) !== null);
     const steps = all.filter((_, i) => i % Math.ceil(all.length / MOST_STEPS) === 0 || i === all.length - 1);
-    return [metric, [{ ...trial, steps: steps.map(({ step }) => step), values: steps.map((step) => metricOf(step, metric)) }]];
+    return [
+      metric,
+      [{ ...trial, steps: steps.map(({ step }) => step), values: steps.map((step) => metricOf(step, metric)) }],
+    ];
   });
 }
 

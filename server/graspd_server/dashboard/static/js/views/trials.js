@@ -19,12 +19,19 @@ export function Trials({ study, route: { query } }) {
   const now = useNow();
   const { state = "", where = "", sort = "-number", cursor } = query;
   const conditions = where.split(/,|\sand\s/).map((each) => each.trim());
-  const { data, error } = useRouteData("trials", { state, where: conditions, sort, cursor, limit: PAGE }, { rest: 2000 });
+  const { data, error } = useRouteData(
+    "trials",
+    { state, where: conditions, sort, cursor, limit: PAGE },
+    { rest: 2000 },
+  );
   const columns = [
     ...trialColumns(study),
     { title: "time", field: "duration", numeric: true, cell: ({ attempts }) => timeRun(attempts.at(-1), now) },
     { title: "worker", field: "worker", cell: ({ attempts }) => attempts.at(-1)?.worker },
-    { title: "note", cell: ({ error, stop_reason }) => clipped((error ?? stop_reason ?? "").trim().split("\n").at(-1), 80) },
+    {
+      title: "note",
+      cell: ({ error, stop_reason }) => clipped((error ?? stop_reason ?? "").trim().split("\n").at(-1), 80),
+    },
   ];
   const filter = (event) => {
     event.preventDefault();
@@ -38,14 +45,16 @@ export function Trials({ study, route: { query } }) {
     <${Choice} label="State" name="state" value=${state} options=${["", ...STATES]} />
     <a href=${withQuery({ sort: "rank", cursor: null })}>Best first</a>`;
   return html`<${Card} title="Trials" tools=${tools}>
-    ${data
-      ? html`<${Problem} error=${error} />
+    ${
+      data
+        ? html`<${Problem} error=${error} />
           <${Table} label="Trials" columns=${columns.map((each) => sortable(each, sort))} rows=${data.trials} rowKey=${({ number }) => number} />
           <footer>
             <span class="note gap">${plural(data.total, "trial")}</span>
             ${cursor && html`<a href=${withQuery({ cursor: null })}>First page</a>`}
             ${data.next && html`<a href=${withQuery({ cursor: data.next })}>Next page</a>`}
           </footer>`
-      : html`<${Pending} error=${error} />`}
+        : html`<${Pending} error=${error} />`
+    }
   <//>`;
 }

@@ -1,0 +1,316 @@
+"""The dashboard beside optuna-dashboard: python -m benchmarks.dashboard [speed] [load] [screenshots]"""
+
+import argparse
+import asyncio
+import math
+import multiprocessing
+import random
+import re
+import shutil
+import sqlite3
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+import aiohttp
+import httpx
+import optuna
+import uvloop
+
+from benchmarks.load import SPACE, poster, sphere, trials_per_second
+from graspd import Client
+from graspd_cli.dashboard import login_link
+from tests.dashboard.browser import chromium
+from tests.support import TOKEN, ServeProcess, eventually, free_port
+
+TRIALS, DASHBOARDS, CLIENTS = 50_000, 20, 64
+WINDOW = {"width": 1440, "height": 900}
+# Ours has to show every card of the overview; the peer, only the points of its history chart.
+OURS_DRAWN = "document.querySelector('canvas') && !document.querySelector('[aria-busy=true]')"
+PEER_DRAWN = "document.querySelector('.js-plotly-plot .scatterlayer .point')"
+# The overview's panels. While a study changes, the page asks for each this often (REST_MS in live.js).
+PANELS, PANEL_SECONDS = ("workers?limit=1", "advice", "importance?metric=value", "trials?state=running&limit=8"), 5
+
+MLP = {
+    "name": "mlp",
+    "objective": {"metric": "val_loss"},
+    "sampler": "grasp",
+    "seed": 1,
+    "max_trials": 400,
+    "early_stopping": {"name": "median", "min_step": 8},
+    "space": {
+        "lr": {"type": "float", "low": 1e-5, "high": 1e-1, "log": True, "default": 1e-4},
+        "weight_decay": {"type": "float", "low": 1e-6, "high": 1e-2, "log": True, "default": 1e-4},
+        "dropout": {"type": "float", "low": 0, "high": 0.6, "default": 0.1},
+        "units": {"type": "int", "low": 32, "high": 512, "log": True, "default": 128},
+        "layers": {"type": "int", "low": 1, "high": 6, "default": 2},
+        "batch": {"type": "ordinal", "values": [32, 64, 128, 256, 512], "default": 64},
+        "optimizer": {"type": "choice", "values": ["adam", "sgd"], "default": "adam"},
+        "momentum": {"type": "float", "low": 0, "high": 0.99, "when": {"optimizer": ["sgd"]}, "default": 0.9},
+    },
+}
+
+
+def simulated_loss(p):
+    """More units always help, and weight decay and the batch size do nothing."""
+    rate = 0.12 * (math.log10(p["lr"]) + 2.7) ** 2
+    shape = 0.06 * math.log2(512 / p["units"]) + 0.012 * (p["layers"] - 3) ** 2 + 0.9 * (p["dropout"] - 0.25) ** 2
+    return 0.2 + rate + shape + (0.05 + 0.2 * (p["momentum"] - 0.9) ** 2 if "momentum" in p else 0)
+
+
+def run_mlp(client, trials):
+    """Simulated training on two hosts, one of which has a fault. Each worker is left holding a trial."""
+    study = client.create_study(MLP)
+
+    def work(slot):
+        host = f"node{slot // 4 + 1}"
+        who = {"worker": f"{host}-gpu{slot % 4}", "host": host, "gpus": [str(slot % 4)], "lease_seconds": 3600}
+        while (trial := study.ask(**who).trials[0]).number < trials:
+            rng, final = random.Random(trial.seed), simulated_loss(trial.params)
+            for step in range(1, 21):
+                time.sleep(0.01)
+                metrics = {"val_loss": final + math.exp(-step / 4) + rng.gauss(0, 0.004)}
+                if study.heartbeat(trial.number, attempt=trial.attempt, step=step, metrics=metrics).action == "stop":
+                    break
+                if step == 3 and slot == 6 and trial.number > 60 and rng.random() < 0.6:
+                    study.tell(trial.number, attempt=trial.attempt, error="CUDA error: uncorrectable ECC error")
+                    break
+            else:
+                study.tell(trial.number, attempt=trial.attempt, metrics=metrics, log=f"epoch 20 {metrics}")
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(8)))
+    return study
+
+
+async def fill(url):
+    async with poster(url) as post:
+        await post("", {"name": "large", "space": SPACE, "sampler": "random", "seed": 1})
+
+        async def worker(name):
+            for _ in range(TRIALS // 50 // 100):
+                for trial in (await post("/large/ask", {"count": 100, "worker": name, "host": name}))["trials"]:
+                    await post(f"/large/trials/{trial['number']}/tell", {"value": sphere(trial["params"])})
+
+        await asyncio.gather(*(worker(f"node{index}") for index in range(50)))
+
+
+def distribution(parameter):
+    if hasattr(parameter, "values"):
+        return optuna.distributions.CategoricalDistribution(parameter.values)
+    kind = optuna.distributions.IntDistribution if parameter.type == "int" else optuna.distributions.FloatDistribution
+    return kind(parameter.low, parameter.high, log=parameter.log)
+
+
+def copy_to_optuna(study, path):
+    """Straight into its tables, as `add_trial` would take minutes."""
+    optuna.create_study(storage=f"sqlite:///{path}", study_name=study.name)
+    info = study.info()
+    kinds = {name: distribution(parameter) for name, parameter in info.spec.space.items()}
+    described = {name: optuna.distributions.distribution_to_json(kind) for name, kind in kinds.items()}
+    states = {"complete": "COMPLETE", "stopped": "PRUNED", "failed": "FAIL", "running": "RUNNING"}
+    metric = info.spec.objective[0].metric
+
+    def stamp(seconds):
+        return seconds and time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(seconds)) + f"{seconds % 1:.6f}"[1:]
+
+    with closing(sqlite3.connect(path)) as db, db:
+        for trial in study.trials():
+            row = (trial.number, states[trial.state], stamp(trial.created_at), stamp(trial.finished_at))
+            key = db.execute("INSERT INTO trials VALUES (NULL, ?, 1, ?, ?, ?)", row).lastrowid
+            params = [(key, n, kinds[n].to_internal_repr(v), described[n]) for n, v in trial.params.items()]
+            db.executemany("INSERT INTO trial_params VALUES (NULL, ?, ?, ?, ?)", params)
+            if trial.state in ("complete", "stopped"):
+                db.execute("INSERT INTO trial_values VALUES (NULL, ?, 0, ?, 'FINITE')", (key, trial.metrics[metric]))
+            if trial.step:
+                steps = [(key, each.step, each.metrics[metric]) for each in study.trial(trial.number).steps]
+                db.executemany("INSERT INTO trial_intermediate_values VALUES (NULL, ?, ?, ?, 'FINITE')", steps)
+
+
+@contextmanager
+def serving_copy(path):
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch, ServeProcess(shutil.copy(path, scratch)) as server:
+        yield server
+
+
+@contextmanager
+def ours(path, name):
+    """Gives a function that makes a link."""
+    with serving_copy(path) as server, Client(server.url, TOKEN) as client:
+        yield lambda: login_link(client, name)
+
+
+@contextmanager
+def peer(path):
+    port = free_port()
+    command = [Path(sys.executable).with_name("optuna-dashboard"), "--quiet", "--port", str(port), f"sqlite:///{path}"]
+
+    def answers():
+        try:
+            return httpx.get(f"http://127.0.0.1:{port}/api/meta", trust_env=False)
+        except httpx.TransportError:
+            return None
+
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            eventually(answers)
+            yield lambda: f"http://127.0.0.1:{port}/dashboard/studies/1"
+        finally:
+            process.kill()
+
+
+def show(page, link, drawn):
+    page.goto(link, wait_until="commit")
+    page.wait_for_function(f"() => {drawn}", timeout=600_000)
+    page.evaluate("() => new Promise((painted) => requestAnimationFrame(() => setTimeout(painted)))")
+
+
+def first_view(browser, link, drawn):
+    """Seconds, and megabytes as sent and unpacked, in a browser with an empty cache."""
+    with browser.new_context(viewport=WINDOW) as context:
+        page = context.new_page()
+        started = time.perf_counter()
+        show(page, link, drawn)
+        seconds = time.perf_counter() - started
+        entries = page.evaluate("() => performance.getEntries().map((entry) => entry.toJSON())")
+    return seconds, *(sum(each.get(key, 0) for each in entries) / 1e6 for key in ("transferSize", "decodedBodySize"))
+
+
+def speed(directory, rounds):
+    print(f"First view of {TRIALS:,} trials: median of {rounds} (range)")
+    contenders = {
+        "graspd": (lambda: ours(directory / "large.db", "large"), OURS_DRAWN),
+        "optuna-dashboard": (lambda: peer(directory / "large-optuna.db"), PEER_DRAWN),
+    }
+    with chromium() as browser:
+        for label, (serve, drawn) in contenders.items():
+            views = {"server just started": [], "second visitor": []}
+            for _ in range(rounds):
+                with serve() as link:
+                    for results in views.values():
+                        results.append(first_view(browser, link(), drawn))
+            for when, results in views.items():
+                seconds, sent, unpacked = zip(*results, strict=True)
+                timing = f"{statistics.median(seconds):6.2f} s ({min(seconds):.2f} to {max(seconds):.2f})"
+                print(f"{label:17}{when:20}{timing} {max(sent):7.2f} MB sent {max(unpacked):7.2f} unpacked", flush=True)
+    with serving_copy(directory / "large.db") as server, Client(server.url, TOKEN) as client:
+        study = client.study("large")
+        since = study.history().revision
+        study.tell(study.ask().trials[0].number, 50)
+        size = len(study.connection.request("GET", f"{study.path}/history", params={"since": since}))
+    print(f"A refresh after one more trial: {size:,} bytes")
+
+
+async def watch(url, requests):
+    """The overview's requests. Real browsers would take the cores of the workers that are being measured."""
+    headers = {"Authorization": f"Bearer {TOKEN}"}
+    async with aiohttp.ClientSession(url, headers=headers, raise_for_status=True) as session:
+
+        async def get(route):
+            requests.value += 1
+            async with session.get(f"/v1/studies/large/{route}") as reply:
+                return await reply.read()
+
+        async def history():
+            route = "history"
+            while True:
+                revision = re.findall(rb'"revision":(\d+),"total"', await get(route))[-1]
+                route = f"history?since={int(revision)}&wait_seconds=25"
+
+        async def panel(route):
+            await asyncio.sleep(random.uniform(0, PANEL_SECONDS))
+            while True:
+                await asyncio.gather(get(route), asyncio.sleep(PANEL_SECONDS))
+
+        await asyncio.gather(*(history() for _ in range(DASHBOARDS)), *map(panel, PANELS * DASHBOARDS))
+
+
+async def work(url, seconds):
+    async with poster(url) as post:
+        return await trials_per_second(post, "large", CLIENTS, seconds)
+
+
+def throughput(directory, dashboards, seconds=10):
+    """Each run starts from the same trials, and is timed once the pages have had their first view."""
+    fork = multiprocessing.get_context("fork")
+    requests = fork.Value("i")
+    with serving_copy(directory / "large.db") as server:
+        watcher = fork.Process(target=lambda: dashboards and uvloop.run(watch(server.url, requests)), daemon=True)
+        watcher.start()
+        uvloop.run(work(server.url, 4))
+        before, rate = requests.value, uvloop.run(work(server.url, seconds))
+        asked = (requests.value - before) / seconds
+        if dashboards and not watcher.is_alive():
+            sys.exit("the dashboards failed")
+        watcher.kill()
+        watcher.join()
+    return rate, asked
+
+
+def load(directory, rounds):
+    print(f"Trials per second of {CLIENTS} clients, from {TRIALS:,} trials on")
+    costs = []
+    for index in range(rounds):
+        runs = {shown: throughput(directory, shown) for shown in ((False, True), (True, False))[index % 2]}
+        (alone, _), (watched, asked) = runs[False], runs[True]
+        costs.append(1 - watched / alone)
+        print(f"{alone:6.0f} alone {watched:6.0f} with {DASHBOARDS} dashboards ({asked:.0f} requests/s)", flush=True)
+    print(f"Cost: median {statistics.median(costs):.1%}, from {min(costs):.1%} to {max(costs):.1%}")
+
+
+def screenshots(directory, _):
+    looks = {"light": ("light", WINDOW), "dark": ("dark", WINDOW), "narrow": ("light", {"width": 390, "height": 1600})}
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        client = stack.enter_context(Client(stack.enter_context(ServeProcess(scratch / "mlp.db")).url, TOKEN))
+        browser = stack.enter_context(chromium())
+        study = run_mlp(client, 300)
+
+        def shoot(label, link, drawn, settle):
+            for look, (scheme, window) in looks.items():
+                with browser.new_context(viewport=window, color_scheme=scheme) as context:
+                    show(page := context.new_page(), link(), drawn)
+                    time.sleep(settle)
+                    page.screenshot(path=directory / f"{label}-{look}.png")
+
+        shoot("graspd", lambda: login_link(client, "mlp"), OURS_DRAWN, 0)
+        copy_to_optuna(study, scratch / "optuna.db")
+        shoot("peer", stack.enter_context(peer(scratch / "optuna.db")), PEER_DRAWN, 3)  # its other charts come later
+    print(f"Screenshots are in {directory}")
+
+
+def prepare(directory):
+    if not (directory / "large-optuna.db").exists():
+        with ServeProcess(directory / "large.db") as server, Client(server.url, TOKEN) as client:
+            uvloop.run(fill(server.url))
+            copy_to_optuna(client.study("large"), directory / "large-optuna.db")
+            server.process.terminate()  # which folds the write-ahead log into the file
+            server.process.wait()
+
+
+def main():
+    parts = {"speed": speed, "load": load, "screenshots": screenshots}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["speed", "load"], help=", ".join(parts))
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--keep", type=Path, help="a directory for the screenshots, and for databases to reuse")
+    arguments = parser.parse_args()
+    if not parts.keys() >= set(arguments.parts) or ("screenshots" in arguments.parts and not arguments.keep):
+        parser.error(f"the parts are {', '.join(parts)}, and the last needs --keep")
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    with tempfile.TemporaryDirectory() as scratch:
+        directory = (arguments.keep or Path(scratch)).resolve()
+        directory.mkdir(parents=True, exist_ok=True)
+        for part in arguments.parts:
+            if part != "screenshots":
+                prepare(directory)
+            parts[part](directory, arguments.rounds)
+
+
+if __name__ == "__main__":
+    main()

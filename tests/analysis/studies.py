@@ -1,0 +1,46 @@
+"""Studies with known results."""
+
+from tests.support import spec
+
+
+def unit(low=0, high=1, **more):
+    return {"type": "float", "low": low, "high": high, **more}
+
+
+CUBE = {name: unit() for name in "abcd"}
+BRANCHED = {
+    "optimizer": {"type": "choice", "values": ["sgd", "adam"]},
+    "momentum": unit(when={"optimizer": ["sgd"]}),
+    "x": unit(),
+}
+
+
+def play(study, function, count, **ask):
+    """`function` gives a value, a dict of metrics, or the text of an error."""
+    for trial in study.ask(count=count, **ask).trials:
+        outcome = function(trial.params)
+        key = {str: "error", dict: "metrics"}.get(type(outcome), "value")
+        study.tell(trial.number, attempt=trial.attempt, **{key: outcome})
+    return study
+
+
+def searched(client, function, count=200, **settings):
+    """A random search that has spent its budget."""
+    return play(client.create_study(spec(**{"space": CUBE, "max_trials": count, **settings})), function, count)
+
+
+def with_values(client, values, **settings):
+    """Trial i has the ith value, and x = i."""
+    study = client.create_study(spec(space={"x": unit(0, 10**6)}, **settings))
+    study.add({"params": {"x": x}, "value": value} for x, value in enumerate(values))
+    return study
+
+
+def get(http, route, **query):
+    reply = http.get(f"/v1/studies/s/{route}", params=query)
+    assert reply.status_code == 200, reply.text
+    return reply.json()
+
+
+def numbers(trials):
+    return [trial["number"] for trial in trials]
