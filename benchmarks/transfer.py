@@ -7,6 +7,7 @@ import os
 import random
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import ExitStack
@@ -46,13 +47,13 @@ def measure(arguments, server):
     """Seconds from the command's start to its exit, and the most MiB that it and the coordinator held."""
     environment = os.environ | {"GRASPD_URL": server.url, "GRASPD_TOKEN": TOKEN}
     started, peaks = time.perf_counter(), [0, 0]
-    with subprocess.Popen([*GRASPD, *map(str, arguments)], env=environment, stdout=subprocess.DEVNULL) as command:
+    with subprocess.Popen(list(map(str, arguments)), env=environment, stdout=subprocess.DEVNULL) as command:
         watched = [psutil.Process(command.pid), psutil.Process(server.process.pid)]
         while command.poll() is None:
             peaks = [max(peak, each.memory_info().rss / 2**20) for peak, each in zip(peaks, watched, strict=True)]
             time.sleep(0.02)
     if command.returncode:
-        raise SystemExit(f"graspd {arguments[0]} failed")
+        raise SystemExit(f"{arguments} failed")
     return time.perf_counter() - started, *peaks
 
 
@@ -68,7 +69,9 @@ def one_round(directory, database, trials):
         "export archive": ["export", "a", "-o", directory / "out.graspd"],
         "import archive": ["import", directory / "out.graspd", "c"],
     }
-    for label, arguments in jobs.items():
+    commands = {label: [*GRASPD, *arguments] for label, arguments in jobs.items()}
+    commands["`study.dataframe()`"] = [sys.executable, "-c", "import graspd; graspd.Client().study('a').dataframe()"]
+    for label, arguments in commands.items():
         # A fresh coordinator each time, so that its memory is that of this job.
         with ServeProcess(database) as server:
             yield label, measure(arguments, server)

@@ -5,7 +5,7 @@ import json
 import math
 from collections.abc import Mapping
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
@@ -84,6 +84,7 @@ def stepped(start: float, step: float, index: int) -> float:
     return float(Decimal(repr(start)) + index * Decimal(repr(step)))
 
 
+@lru_cache(4096)  # an import meets the same few values again and again, and decimals are slow
 def _on_step(value: float, start: float, step: float) -> float:
     steps = (value - start) / step
     if not math.isfinite(steps) or abs(steps - round(steps)) > 1e-9 + 1e-15 * abs(steps):
@@ -137,6 +138,8 @@ class IntParameter(_Range):
     step: Annotated[Integer, Field(gt=0)] = 1
 
     def canonical(self, value: Value) -> int:
+        if type(value) is int and self.low <= value <= self.high and not (value - self.low) % self.step:
+            return value
         return int(super().canonical(value))
 
 

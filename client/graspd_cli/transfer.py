@@ -43,6 +43,11 @@ def _say(lines: Iterable[str]) -> None:
         print(printable(line), file=sys.stderr)
 
 
+def _print_file(text: str) -> None:
+    with _writing(None) as file:
+        file.write(text)
+
+
 @commands.command("import")
 def import_(
     source: Annotated[
@@ -72,7 +77,7 @@ def import_(
 
             draft = convert_sweep(path, study)
             _say(draft.notes)
-            print(draft.to_yaml(), end="")
+            _print_file(draft.to_yaml())
         case "optuna":
             _import_optuna(source, optuna_study, study, db, dry_run)
         case "archive":
@@ -161,7 +166,7 @@ def _import_optuna(source: str, which: str | None, argument: str | None, db: str
                 raise Conflict(f"study {spec.name} exists; after the storage, give its name to add to it, or a new one")
             _say(draft.notes)
             _start(client, spec, read, dry_run)
-            return print(draft.to_yaml(), end="")
+            return _print_file(draft.to_yaml())
     _import_results(argument, db, read, dry_run)
 
 

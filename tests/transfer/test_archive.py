@@ -139,6 +139,7 @@ def damaged(lines):
     yield edited("trial", value=float("nan")), "finite"
     yield edited("trial", metrics={}), "needs the metrics"
     yield edited("trial", seed=2**63), "seed"
+    yield edited("trial", note={"phase": "a", "box": {"x": [0, float("inf")]}}), "note"
     yield edited("trial", repeat=1), "repeat"
     yield edited("trial", origin="\ud800"), "line 2"
     yield edited("trial", params={"x": 0.5}), "c: it is missing"

@@ -160,6 +160,16 @@ def test_a_condition_that_cannot_be_expressed_is_refused_by_name():
         draft_of(optimized(on_a_float)).check()
 
 
+def test_a_parameter_of_only_a_false_start_is_left_out(client, cli, journal):
+    def false_start(trial):
+        raise ValueError(trial.suggest_float("old", 0, 1))
+
+    optimized(false_start, 2, storage=journal).optimize(lambda trial: trial.suggest_float("x", 0, 1), 3)
+    said = cli("import", "optuna.log", "s").stderr
+    assert "old: no complete trial has it" in said
+    assert "Imported 3 trials into s; left out 2" in said
+
+
 def test_what_is_not_optunas_storage_is_left_as_it_is():
     with pytest.raises(NotFound, match=r"no file typo\.db"):
         read_optuna("sqlite:///typo.db")

@@ -92,7 +92,7 @@ class Choices:
 
     def read(self, text: str, numbers: Numbers) -> Value:
         """Text that is no spelling of a listed value comes back as it is, for the study to refuse."""
-        if text in self._spelt and (isinstance(self._spelt[text], str) or "." not in text):
+        if text in self._spelt:
             return self._spelt[text]
         found = self._non_text(text, numbers) or self._folded.get(unguard(text).casefold(), [])
         return found[0] if len(found) == 1 else text

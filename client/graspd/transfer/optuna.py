@@ -48,6 +48,9 @@ class OptunaStudy:
         if set(names) == set(self._metrics) and names != self._metrics:
             raise Invalid(f"study {spec.name} must list its objectives in Optuna's order: {', '.join(self._metrics)}")
         for trial in self.trials:
+            if trial.state.name != "COMPLETE" and trial.params.keys() - spec.space.keys():
+                yield f"Optuna's trial {trial.number}", {"excluded": True}  # from an earlier form of the objective
+                continue
             metrics = {key: value for key, value in trial.user_attrs.items() if type(value) in (int, float)}
             metrics |= _constraints(trial) | dict(zip(names, trial.values or (), strict=False))
             record = {"state": trial.state.name, "params": trial.params, "metrics": metrics}

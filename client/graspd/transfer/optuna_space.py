@@ -34,7 +34,10 @@ def infer(draft: Draft, trials: Sequence["FrozenTrial"]) -> None:
                 draft.notes.append(f"{name}: its `when` was inferred from the trials; check it against your objective")
             space[name] = parameter
         except ValueError as error:
-            draft.refusals.append(f"{name}: {error}")
+            if complete and not any(name in params for params in complete):
+                draft.notes.append(f"{name}: no complete trial has it, so it is left out with the trials that do")
+            else:
+                draft.refusals.append(f"{name}: {error}")
 
 
 def _parameter(distribution: Any) -> dict[str, Any]:

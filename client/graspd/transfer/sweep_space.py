@@ -23,8 +23,8 @@ class SweepParameter(Model):
     value: Any = None
     values: list[Any] | None = None
     probabilities: list[Annotated[Number, Field(ge=0)]] | None = None
-    min: StrictInt | Number | None = None
-    max: StrictInt | Number | None = None
+    min: Number | StrictInt | None = None
+    max: Number | StrictInt | None = None
     q: Annotated[StrictInt, Field(gt=0)] | Positive = 1
     mu: Number = 0
     sigma: Positive = 1

@@ -89,6 +89,7 @@ def read_csv(path: Path, columns: Columns, mark: Mark | None = None) -> Table:
 def read_json_lines(path: Path, columns: Columns) -> Table:
     def records() -> Iterator[tuple[str, Mapping[str, Any]]]:
         decode = json.JSONDecoder(object_pairs_hook=unique_keys).decode
+        record = None
         for number, line in enumerate(_lines(path), 1):
             if line.strip():
                 try:
@@ -99,6 +100,8 @@ def read_json_lines(path: Path, columns: Columns) -> Table:
                 if not isinstance(record, dict):
                     raise Invalid(f"{path}:{number}: the line is not one JSON object")
                 yield f"{path}:{number}", record
+        if record is None:
+            raise Invalid(f"{path}: the file is empty")
 
     return read_records(records(), columns)
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from graspd import limits
 from graspd.fields import Name
 from graspd.spec import StudySpec
-from graspd.wire import Attempt, Text, Trial, Worker
+from graspd.wire import Attempt, SamplerNote, Text, Trial, Worker
 from graspd_server.store.records import Progress
 
 PACKED_BYTES = 2**30
@@ -60,6 +60,10 @@ class _Attempt(Attempt, _Checked):
     reports: _Whole = 0
 
 
+class _Note(SamplerNote, _Checked):
+    pass
+
+
 class _Trial(Trial, _Checked):
     seed: _Whole
     origin: Name
@@ -69,6 +73,7 @@ class _Trial(Trial, _Checked):
     step: _Whole | None = None
     error: Text | None = None
     attempts: list[_Attempt]  # type: ignore[assignment]
+    note: _Note | None = None
     revision: Annotated[int, Field(ge=0, le=limits.INTEGER // 2)] = 0
 
 

@@ -2,10 +2,10 @@
 
 import gzip
 import io
+import math
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
@@ -173,11 +173,18 @@ def _point(specs: list[StudySpec], params: Params) -> Params:
 def _value(specs: list[StudySpec], name: str, value: Value) -> Value:
     if (current := specs[-1].space.get(name)) is None:
         raise ValueError(f"{name[:200]!r} is not a parameter of the study")
+    spellings = []
     for spec in reversed(specs):
         if (parameter := spec.space.get(name)) and parameter.type == current.type:
-            with suppress(ValueError, TypeError, OverflowError):
-                return parameter.canonical(value)
-    raise ValueError(f"{name}: no version of the study allows {str(value)[:60]}")
+            try:
+                spellings.append(parameter.canonical(value))
+            except (ValueError, TypeError, OverflowError):
+                continue
+            if type(spellings[-1]) is type(value):  # one version may list 2 where another lists 2.0
+                break
+    if not spellings or (isinstance(value, float) and not math.isfinite(value)):
+        raise ValueError(f"{name}: no version of the study allows {str(value)[:60]}")
+    return spellings[-1]
 
 
 def _check_outcome(spec: StudySpec, trial: Trial) -> None:
