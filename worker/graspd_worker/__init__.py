@@ -1,0 +1,1 @@
+"""Runs trials: slots, process supervision, arguments in and metrics out."""

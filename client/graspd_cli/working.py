@@ -1,0 +1,184 @@
+"""Commands that run trials."""
+
+import os
+import sys
+import time
+from contextlib import AbstractContextManager, closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from graspd.errors import GraspdError, Invalid, Unavailable
+from graspd_cli import summary
+from graspd_cli import worker_options as shared
+from graspd_cli.options import Db, NewCommand, StudyFileArgument, is_study_file
+from graspd_cli.output import printable
+from graspd_cli.progress import Journal, Progress, indented
+
+if TYPE_CHECKING:
+    from graspd import Client
+    from graspd.wire import StudyInfo
+    from graspd_worker.hardware import Slot
+    from graspd_worker.job import Job, Source
+    from graspd_worker.pool import Pool
+
+commands = typer.Typer()
+
+
+@commands.command(cls=shared.TakesCommand)
+def run(
+    context: typer.Context,
+    file: StudyFileArgument,
+    slots: shared.Slots = None,
+    gpus_per_trial: shared.GpusPerTrial = None,
+    db: Db = None,
+    host: Annotated[str, typer.Option(help="0.0.0.0 lets other machines' workers join.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 0,
+    new_command: NewCommand = False,
+    trials_dir: shared.TrialsDir = shared.TRIALS_DIR,
+    max_time: shared.MaxTime = None,
+    grace: shared.Grace = shared.GRACE_SECONDS,
+    lease: shared.Lease = 10,  # short, since after a kill the next run waits this long for the trials that ran
+) -> None:
+    """Run a study here, coordinator and workers both. Run it again to resume."""
+    from graspd_worker.flags import Shutdown
+    from graspd_worker.hardware import plan_slots
+    from graspd_worker.job import Job, Source
+    from graspd_worker.pool import Limits, Pool
+
+    limits, shutdown = Limits(lease, max_time=max_time), Shutdown(grace)
+    with shutdown.on_signals():
+        source = Source.from_file(file, shared.command_of(context))
+        plan = plan_slots(slots, gpus_per_trial)
+        with _coordinator(db, host, port) as client:
+            study = client.create_study(source.spec, revert=True, new_command=new_command)
+            job = Job(study, source.recipe, trials_dir)
+            pool = Pool([job], plan, limits, shutdown)
+            if study.resume().state == "done":
+                job.close()
+            else:
+                _introduce([job], plan)
+                with closing(Progress(study)) as progress:
+                    pool.run(progress.settled, progress.tick)
+            _raise_errors(pool)
+            info = study.info()
+            print(*summary.headline(info), *summary.result(study, info), *_reproduction(job, info), sep="\n")
+    if info.state != "done":
+        print("The same command resumes it.", file=sys.stderr)
+    _exit(pool)
+    if not info.counts.complete:
+        raise GraspdError("no trial succeeded; `graspd logs` shows why, and the same command tries them again")
+
+
+@commands.command(cls=shared.TakesCommand)
+def worker(
+    context: typer.Context,
+    studies: Annotated[list[str], typer.Argument(metavar="STUDY...", help="Study files, or a name and a command.")],
+    slots: shared.Slots = None,
+    gpus_per_trial: shared.GpusPerTrial = None,
+    new_command: NewCommand = False,
+    trials_dir: shared.TrialsDir = shared.TRIALS_DIR,
+    exit_idle: shared.ExitIdle = None,
+    max_time: shared.MaxTime = None,
+    grace: shared.Grace = shared.GRACE_SECONDS,
+    lease: shared.Lease = 60,
+    wait: Annotated[float, shared.duration_option("--wait", "How long to wait for the coordinator at the start.")] = 0,
+) -> None:
+    """Run trials for a coordinator until the studies are done. A study's file creates it if need be."""
+    from graspd import Client
+    from graspd_worker.flags import Shutdown
+    from graspd_worker.hardware import plan_slots
+    from graspd_worker.job import Job, Source
+    from graspd_worker.pool import Limits, Pool
+
+    command = shared.command_of(context)
+    if command and len(studies) > 1:
+        raise Invalid("a command after -- serves one study; with several, each file says what it runs")
+    limits, shutdown = Limits(lease, exit_idle, max_time), Shutdown(grace)
+    sources: list[Source] = [Source.from_file(Path(each), command) for each in studies if is_study_file(each)]
+    plan = plan_slots(slots, gpus_per_trial)
+    with Client() as client:
+        _await_coordinator(client, wait)
+        sources += [Source.from_name(client, each, command) for each in studies if not is_study_file(each)]
+        if len({source.spec.name for source in sources}) < len(sources):
+            raise Invalid("two of these files name the same study")
+        jobs = [
+            Job(client.create_study(source.spec, new_command=new_command), source.recipe, trials_dir)
+            for source in sources
+        ]
+        pool = Pool(jobs, plan, limits, shutdown)
+        _introduce(jobs, plan)
+        with shutdown.on_signals():
+            pool.run(Journal(name_studies=len(jobs) > 1).settled)
+    _raise_errors(pool)
+    why = "told to leave" if shutdown.signal else "idle" if shutdown.reason == "idle" else "nothing is left to run"
+    print(f"Leaving: {'out of time' if pool.out_of_time else why}", file=sys.stderr)
+    _exit(pool)
+
+
+def _coordinator(db: str | None, host: str, port: int) -> AbstractContextManager["Client"]:
+    from graspd import Client
+    from graspd.owner import DEFAULT_DB
+
+    if db is None and os.environ.get("GRASPD_URL"):
+        return Client()
+    from graspd_server.embedded import open_database
+    from graspd_server.service import Settings
+
+    token = os.environ.get("GRASPD_TOKEN", "").strip() or None
+    return open_database(db or DEFAULT_DB, Settings(host, port, token))
+
+
+def _await_coordinator(client: "Client", seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        try:
+            client.connection.request("GET", "/healthz")
+            return
+        except Unavailable:
+            time.sleep(1)
+
+
+def _introduce(jobs: "list[Job]", plan: "list[Slot]") -> None:
+    gpus = {gpu for slot in plan for gpu in slot.gpus}
+    where = f"{len(gpus)} GPU{'s' * (len(gpus) > 1)}" if gpus else "the CPU"
+    for job in jobs:
+        started = f"Running {job.study.name} in {len(plan)} slot{'s' * (len(plan) > 1)} on {where}"
+        print(printable(f"{started}; logs are in {job.directory}"), file=sys.stderr)
+        if job.recipe.unused:
+            print(printable(f"The command is never given {', '.join(job.recipe.unused)}"), file=sys.stderr)
+
+
+def _reproduction(job: "Job", info: "StudyInfo") -> list[str]:
+    from graspd.wire import Assignment
+
+    if info.best is None:
+        return []
+    best = Assignment(number=info.best.number, attempt="again", params=info.best.params, seed=info.best.seed)
+    try:
+        launch = job.recipe.launch(best, job.directory)
+    except Invalid:  # it was run from another version of the file
+        return []
+    if launch.files:  # it may have run on another machine
+        launch.prepare()
+    return ["To reproduce it:", f"  {printable(job.recipe.command_line(launch))}"]
+
+
+def _raise_errors(pool: "Pool") -> None:
+    errors = [job.error for job in pool.jobs if job.error]
+    for error in errors:
+        for line in indented(error.extra.get("log", "")):
+            print(line, file=sys.stderr)
+    if errors:
+        raise GraspdError("; ".join(map(str, errors)))
+
+
+def _exit(pool: "Pool") -> None:
+    """A scheduler must be able to tell a worker that was cut short from one whose work is done."""
+    from graspd_worker.pool import OUT_OF_TIME
+
+    if pool.shutdown.signal:
+        raise typer.Exit(128 + pool.shutdown.signal)
+    if pool.out_of_time:
+        raise typer.Exit(OUT_OF_TIME)

@@ -1,0 +1,155 @@
+"""The process in which a Python objective is loaded once and called for trial after trial.
+
+It sends {loaded} or {error}. Then for each trial it gets {params, number, seed, dir, env}, may send {step, metrics}
+and get {stop}, and sends one of {result}, {error, cause} and {stopped}.
+"""
+
+import faulthandler
+import functools
+import importlib
+import importlib.util
+import inspect
+import math
+import os
+import reprlib
+import signal
+import socket
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, SupportsFloat
+
+from graspd_worker import family
+from graspd_worker.channel import Channel, Message
+
+
+class Stopped(BaseException):
+    """Unwinds an objective that is stopped early. `except Exception` lets it through."""
+
+
+class Trial:
+    """The second argument of an objective that takes one."""
+
+    def __init__(self, channel: Channel, request: Message) -> None:
+        self.number: int = request["number"]
+        self.seed: int = request["seed"]
+        self.dir = Path(request["dir"])
+        self._channel = channel
+        self._lock = threading.Lock()
+
+    def report(self, step: int, **metrics: SupportsFloat) -> None:
+        """Send the metrics of one step, such as an epoch. If the trial is to stop, this does not return."""
+        if not 0 <= step <= 2**53:
+            raise ValueError(f"a step is 0 or more, not {step}")
+        with self._lock:
+            self._channel.send({"step": int(step), "metrics": {name: float(each) for name, each in metrics.items()}})
+            verdict = self._channel.receive()
+        if verdict is None or verdict["stop"]:
+            raise Stopped
+
+
+def load(target: str) -> Callable[..., Any]:
+    source, _, name = target.rpartition(":")
+    sys.path.insert(0, os.getcwd())
+    sys.argv[:] = [source]  # for a script that parses its arguments as it is imported
+    module = _import_file(Path(source).absolute()) if source.endswith(".py") else importlib.import_module(source)
+    function: Any = functools.reduce(getattr, name.split("."), module)
+    if not callable(function):
+        raise TypeError(f"{name} is not a function")
+    return function  # type: ignore[no-any-return]
+
+
+def _import_file(path: Path) -> Any:
+    """Under the name that `import` would give it, so that relative imports and pickling work."""
+    root, parts = path.parent, [path.stem]
+    while (root / "__init__.py").exists():
+        root, parts = root.parent, [root.name, *parts]
+    sys.path.insert(0, str(root))
+    spec = importlib.util.spec_from_file_location(".".join(parts), path)
+    assert spec is not None
+    assert spec.loader is not None
+    module = importlib.util.module_from_spec(spec)
+    sys.modules.setdefault(spec.name, module)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _call(function: Callable[..., Any], params: dict[str, Any], trial: Trial) -> Message:
+    try:
+        result = function(params, trial=trial) if _takes_trial(function) else function(params)
+    except Stopped:
+        return {"stopped": True}
+    except BaseException as error:
+        return {"error": _explain(error), "cause": "error"}
+    if isinstance(result, Mapping):
+        return {"result": {str(name): value for name, each in result.items() if (value := _number(each)) is not None}}
+    if result is None or _number(result) is not None:
+        return {"result": _number(result)}
+    return {"error": f"it returned {reprlib.repr(result)}, not a number or a mapping of metrics", "cause": "no_metric"}
+
+
+def _takes_trial(function: Callable[..., Any]) -> bool:
+    try:
+        return "trial" in list(inspect.signature(function).parameters)[1:]
+    except ValueError:  # a built-in with no signature
+        return False
+
+
+def _number(value: Any) -> float | None:
+    try:
+        return None if isinstance(value, str | bytes | bool) else float(value)
+    except OverflowError:
+        return math.inf
+    except (TypeError, ValueError, RuntimeError):  # the last is PyTorch's, for a tensor of several numbers
+        return None
+
+
+def _explain(error: BaseException) -> str:
+    """Logs the user's part of the traceback, and returns its last line."""
+    trace = error.__traceback__
+    while trace and trace.tb_frame.f_globals["__name__"].startswith(("importlib", "_frozen_importlib", "__main__")):
+        trace = trace.tb_next
+    traceback.print_exception(type(error), error, trace)
+    return f"{type(error).__name__}: {error}".strip(": ").partition("\n")[0]
+
+
+def _has_children() -> bool:
+    """Far cheaper than listing them. True where it cannot tell."""
+    if sys.platform == "linux":
+        try:
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        except ChildProcessError:
+            return False
+    return True
+
+
+def serve(channel: Channel, target: str) -> None:
+    def answer(message: Message) -> None:
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(Exception):
+                stream.flush()
+        channel.send(message | {"pid": os.getpid(), "children": _has_children()})
+
+    try:
+        function = load(target)
+    except BaseException as error:
+        return answer({"error": _explain(error)})
+    signals = family.signal_pipe()
+    answer({"loaded": True})
+    while request := channel.receive():
+        os.environ.update(request["env"])
+        outcome = _call(function, request["params"], Trial(channel, request))
+        if signal.SIGTERM in family.signals_seen(signals):
+            outcome = {"error": "it was cut short by SIGTERM", "cause": "signal"}
+        answer(outcome)
+
+
+if __name__ == "__main__":
+    worker = Channel(socket.socket(fileno=os.dup(0)))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    faulthandler.enable()
+    family.adopt_orphans()
+    serve(worker, sys.argv[1])

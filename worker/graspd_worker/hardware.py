@@ -1,0 +1,109 @@
+"""Divides this machine's GPUs and cores among slots."""
+
+import math
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+from graspd.errors import Invalid
+
+_THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+)
+# The database's URL may hold a password.
+_SECRETS = ("GRASPD_TOKEN", "GRASPD_DB")
+
+
+@dataclass(frozen=True)
+class Slot:
+    gpus: list[str]
+    environment: dict[str, str]
+
+
+def plan_slots(count: int | None, gpus_per_trial: float | None) -> list[Slot]:
+    """By default one slot for each GPU or, with no GPU, one slot."""
+    shares = [[]] * (count or 1) if gpus_per_trial == 0 else _share_gpus(find_gpus(), count, gpus_per_trial)
+    # Python buffers what it prints to a pipe, which would hold back the steps.
+    base = {"PYTHONUNBUFFERED": "1"} | {name: value for name, value in os.environ.items() if name not in _SECRETS}
+    threads = os.environ.get("OMP_NUM_THREADS") or str(max(1, usable_cores() // len(shares)))
+    base = dict.fromkeys(_THREAD_VARIABLES, threads) | base
+    hides = gpus_per_trial == 0
+    return [Slot(gpus, base | ({"CUDA_VISIBLE_DEVICES": ",".join(gpus)} if gpus or hides else {})) for gpus in shares]
+
+
+def check_share(gpus_per_trial: float) -> None:
+    if not (0.01 <= gpus_per_trial < 1 or (gpus_per_trial >= 0 and float(gpus_per_trial).is_integer())):
+        raise Invalid(f"--gpus-per-trial is a whole number, or a fraction from 0.01 to 1, not {gpus_per_trial:g}")
+
+
+def _share_gpus(gpus: list[str], count: int | None, per_trial: float | None) -> list[list[str]]:
+    if not gpus and per_trial is None:
+        return [[]] * (count or 1)
+    per_trial = 1 if per_trial is None else per_trial
+    check_share(per_trial)
+    if per_trial < 1:
+        shares = [[gpu] for gpu in gpus] * math.floor(1 / per_trial + 1e-9)
+    else:
+        size = int(per_trial)
+        shares = [gpus[start : start + size] for start in range(0, len(gpus) - size + 1, size)]
+    if not shares:
+        raise Invalid(f"--gpus-per-trial is {per_trial:g}, but {len(gpus) or 'no'} GPUs were found")
+    if count and count > len(shares):
+        share = math.floor(100 / math.ceil(count / len(gpus))) / 100
+        advice = f"--gpus-per-trial {share:g} fits them, and 0 runs on the CPU"
+        raise Invalid(f"{count} slots do not fit on {len(gpus)} GPU(s) at {per_trial:g} a trial; {advice}")
+    return shares[:count]
+
+
+def find_gpus() -> list[str]:
+    """As CUDA_VISIBLE_DEVICES names them; else by UUID, since NVML's indices need not be CUDA's."""
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        # CUDA reads up to the first entry that names no device, such as -1 or Slurm's NoDevFiles.
+        tokens = (token.strip() for token in visible.split(","))
+        return list(takewhile(lambda token: token.isdigit() or token.startswith(("GPU-", "MIG-")), tokens))
+    import pynvml
+
+    try:
+        pynvml.nvmlInit()
+    except pynvml.NVMLError:  # no driver
+        return []
+    try:
+        return [pynvml.nvmlDeviceGetUUID(device) for device in _devices(pynvml)]
+    finally:
+        pynvml.nvmlShutdown()
+
+
+def _devices(nvml: Any) -> Iterator[Any]:
+    for index in range(nvml.nvmlDeviceGetCount()):
+        try:
+            device = nvml.nvmlDeviceGetHandleByIndex(index)
+        except nvml.NVMLError:  # it is another job's, or has fallen off the bus
+            continue
+        partitioned = False
+        with suppress(nvml.NVMLError):
+            partitioned = nvml.nvmlDeviceGetMigMode(device)[0] == nvml.NVML_DEVICE_MIG_ENABLE
+        if not partitioned:
+            yield device
+            continue
+        for part in range(nvml.nvmlDeviceGetMaxMigDeviceCount(device)):
+            with suppress(nvml.NVMLError):
+                yield nvml.nvmlDeviceGetMigDeviceHandleByIndex(device, part)
+
+
+def usable_cores() -> int:
+    """The least that the scheduler, the container and the affinity mask allow."""
+    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
+    with suppress(KeyError, ValueError):
+        limits.append(int(os.environ["SLURM_CPUS_ON_NODE"]))
+    with suppress(OSError, ValueError):
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        limits.append(math.ceil(quota / period))
+    return min(limits)

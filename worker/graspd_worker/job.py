@@ -1,0 +1,86 @@
+"""A study as one worker serves it."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from graspd.client import Client
+from graspd.errors import Conflict, GraspdError, Invalid
+from graspd.runspec import RunSpec
+from graspd.spec import StudySpec
+from graspd.study import Study
+from graspd.studyfile import load_study
+from graspd.validation import validate
+from graspd.wire import AskReply
+from graspd_worker.metrics import Syntax
+from graspd_worker.recipe import Recipe, study_directory
+
+_DURATIONS_KEPT = 20
+
+
+@dataclass(frozen=True)
+class Source:
+    """A study and what runs its trials, checked before any coordinator hears of it."""
+
+    spec: StudySpec
+    recipe: Recipe
+
+    @classmethod
+    def from_file(cls, path: Path, command: Sequence[str] = ()) -> "Source":
+        file = load_study(path)
+        try:
+            return cls._of(file.spec, file.run or RunSpec(), path.absolute().parent, command)
+        except Invalid as error:
+            raise Invalid(f"{path}: {error}") from None
+
+    @classmethod
+    def from_name(cls, client: Client, name: str, command: Sequence[str]) -> "Source":
+        if not command:
+            raise Invalid(f"the coordinator does not know what {name} runs: give its file, or a command after --")
+        return cls._of(client.study(name).info().spec, RunSpec(), Path.cwd(), command)
+
+    @classmethod
+    def _of(cls, spec: StudySpec, run: RunSpec, base: Path, command: Sequence[str]) -> "Source":
+        if command:
+            # One word may be a whole command line in quotes.
+            words = command[0] if len(command) == 1 and not Path(command[0]).exists() else list(command)
+            run = validate(RunSpec, run.model_dump() | {"command": words, "function": None, "cwd": "."})
+        Syntax(spec, run)
+        recipe = Recipe(run, spec, base, Path.cwd() if command else None)
+        return cls(spec.model_copy(update={"fingerprint": run.fingerprint}), recipe)
+
+
+class Job:
+    def __init__(self, study: Study, recipe: Recipe, trials_dir: Path) -> None:
+        self.study, self.recipe = study, recipe
+        info = study.info()
+        self.directory = study_directory(trials_dir, info.name, info.id)
+        self._id, self._version = info.id, None
+        self._adopt(info.spec)
+        self.closed = False
+        self.error: GraspdError | None = None
+        self.failed = 0
+        self.durations: deque[float] = deque(maxlen=_DURATIONS_KEPT)
+        # The scheduler's, under its lock:
+        self.slots = 0
+        self.seconds_used = 0.0
+        self.dry = False
+        """Whether the last ask got no trial."""
+        self.polling = False
+        self.ask_after = 0.0
+
+    def close(self, error: GraspdError | None = None) -> None:
+        """Ask for no more trials."""
+        self.closed, self.error = True, self.error or error
+
+    def follow(self, reply: AskReply) -> None:
+        """Take in any edit to the study since the last trial."""
+        if getattr(reply, "study_id", self._id) != self._id:
+            raise Conflict(f"study {self.study.name} was deleted, and another has its name; start the worker again")
+        if getattr(reply, "version", None) != self._version:
+            self._adopt(self.study.info().spec)
+            self._version = getattr(reply, "version", None)
+
+    def _adopt(self, spec: StudySpec) -> None:
+        self.spec, self.syntax = spec, Syntax(spec, self.recipe.run)

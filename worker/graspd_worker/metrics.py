@@ -1,0 +1,166 @@
+"""Finds metrics and steps in what a program prints."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from graspd import limits
+from graspd.errors import Invalid
+from graspd.runspec import RunSpec
+from graspd.spec import StudySpec
+
+Metrics = dict[str, float]
+
+# Neither 1,234 nor 0,31 is read as its first digits.
+_NUMBER = r"[-+]?(?:(?!\d+,\d)(?>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)|(?i:nan|inf(?:inity)?)\b)"
+# Not part of a longer name, such as train/loss or best_loss.
+_START = r"(?<![\w/.@-])"
+_BETWEEN = r"""["']?[ \t]*[=:][ \t]*["']?(?:(?:tensor|[aA]rray|np\.float\d+)\(\[?)?"""
+_COUNTERS = ("epoch", "step|global_step|iter|iteration")
+_STEPS = [
+    re.compile(rf"""{_START}(?:{words})["']?[ \t=:#\[]+(\d{{1,15}}(?:\.\d+)?)(?![\w.]*\w)""", re.IGNORECASE)
+    for words in _COUNTERS
+]
+_HEADING = re.compile(r"\W*epoch[ \t:#\[]+(\d{1,15})\b", re.IGNORECASE)
+_LINE = re.compile(r"([^\r\n]+)(\r?\n|\r|)")
+
+
+def is_name(text: str) -> bool:
+    return 0 < len(text) <= 200 and text.isprintable() and text == text.strip()
+
+
+def numbers_in(data: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
+    """The numbers in a JSON object. Nested ones are named by their path, as in val/loss."""
+    for key, value in data.items():
+        if isinstance(value, dict):
+            yield from numbers_in(value, f"{prefix}{key}/")
+        elif isinstance(value, float) or (isinstance(value, str) and re.fullmatch(_NUMBER, value)):
+            yield prefix + key, float(value)
+
+
+def parse_json(text: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(text, parse_int=float)
+    return None
+
+
+class Syntax:
+    """How one study's metrics look in a line."""
+
+    def __init__(self, spec: StudySpec, run: RunSpec) -> None:
+        self.objective = spec.objective[0]
+        self.needed = spec.needed_metrics
+        self.keeps_best = run.score == "best"
+        self._names = list(dict.fromkeys([*self.needed, *run.metrics]))
+        self._custom = re.compile(run.regex) if run.regex else None
+        if self._custom:
+            groups = self._custom.groupindex
+            self._groups = dict(groups) if self.objective.metric in groups else {**groups, **self._unnamed_group()}
+            self._names = [name for name in self._names if name not in self._groups]
+        names = "|".join(map(re.escape, self._names)) or "(?!)"
+        self._pair = re.compile(f"{_START}({names}){_BETWEEN}({_NUMBER})")
+
+    def _unnamed_group(self) -> dict[str, int]:
+        """The first group with no name is the objective."""
+        assert self._custom
+        named = self._custom.groupindex
+        unnamed = [index for index in range(1, self._custom.groups + 1) if index not in named.values()]
+        if not unnamed and not named.keys() & {"step", *self._names}:
+            raise Invalid(f"run.regex: no group is named after a metric of the study, such as {self.objective.metric}")
+        return {self.objective.metric: unnamed[0]} if unnamed else {}
+
+    def may_matter(self, text: str) -> bool:
+        """A quick look, which spares most of a flood of output the slower one."""
+        return bool(self._custom) or any(name.rpartition("/")[2] in text for name in self._names)
+
+    def read(self, line: str) -> Metrics:
+        found = self._read_pairs(line)
+        for match in self._custom.finditer(line) if self._custom else ():
+            for name, group in self._groups.items():
+                with suppress(TypeError, ValueError):
+                    found[name] = float(match[group])
+        return found
+
+    def _read_pairs(self, line: str) -> Metrics:
+        data = parse_json(line) if line.lstrip().startswith("{") else None
+        if not isinstance(data, dict):
+            return {name: float(number) for name, number in self._pair.findall(line)}
+        # A structured logger puts what was printed in one of its fields.
+        printed = self._pair.findall("\n".join(value for value in data.values() if isinstance(value, str)))
+        return {name: float(number) for name, number in (*printed, *numbers_in(data)) if name in self._names}
+
+
+class Scorer:
+    """Follows one attempt's metrics. `on_step` gets them each time that the objective is measured."""
+
+    def __init__(self, syntax: Syntax, on_step: Callable[[int, Metrics], None]) -> None:
+        self._syntax, self._on_step = syntax, on_step
+        self._latest: Metrics = {}
+        self._row: Metrics = {}  # metrics that were measured together, even if printed on several lines
+        self._best: Metrics = {}
+        self._step = 0
+        self._heading = -1
+        self._numbered = False
+        self._reports_itself = False
+
+    def read(self, text: str) -> None:
+        """`text` is whole lines."""
+        if self._reports_itself or not (self._syntax.may_matter(text) or "epoch" in text.lower()):
+            return
+        for line, end in _LINE.findall(text):
+            if heading := _HEADING.match(line):
+                self._heading = int(heading[1])
+            if self._syntax.may_matter(line) and (metrics := self._syntax.read(line)):
+                self._take_line(line, metrics, redrawn=end == "\r" or "%|" in line)
+
+    def report(self, step: int, metrics: Metrics) -> None:
+        """A step that the program numbers and sends itself. From then on, what it prints is only logged."""
+        self._reports_itself = True
+        self.note(metrics)
+        self._on_step(step, self._sendable(metrics))
+
+    def note(self, metrics: Metrics) -> None:
+        if metrics.keys() & self._row.keys():
+            self._best, self._row = self._best_row(), {}
+        self._row |= metrics
+        self._latest = self._sendable(self._latest | metrics)
+
+    def result(self) -> Metrics:
+        return self._sendable(self._latest | self._best_row()) if self._syntax.keeps_best else self._latest
+
+    def _take_line(self, line: str, metrics: Metrics, *, redrawn: bool) -> None:
+        objective = self._syntax.objective.metric
+        given = metrics.pop("step", None) if "step" not in self._syntax.needed else None
+        # A progress bar shows the last epoch's metric again and again.
+        if redrawn and all(repr(self._latest.get(name)) == repr(value) for name, value in metrics.items()):
+            return
+        self.note(metrics)
+        if given is None and objective in metrics:
+            given = next((float(found[1]) for pattern in _STEPS if (found := pattern.search(line))), None)
+        if given is not None and 0 <= given <= limits.INTEGER:
+            self._step, self._numbered = math.ceil(given), True
+        elif objective in metrics and self._heading > self._step:
+            self._step = self._heading
+        elif objective in metrics and not self._numbered:
+            self._step += 1
+        else:  # another metric, or a summary after the numbered lines
+            return
+        if objective in metrics:
+            self._on_step(self._step, self._sendable(self._row))
+
+    def _best_row(self) -> Metrics:
+        objective = self._syntax.objective
+
+        def loss(row: Metrics) -> float:
+            value = row.get(objective.metric, math.nan)
+            return objective.sign * value if math.isfinite(value) else math.inf
+
+        return self._row if loss(self._row) < loss(self._best) else self._best
+
+    def _sendable(self, metrics: Metrics) -> Metrics:
+        """As many as the coordinator takes, the needed ones first."""
+        names = sorted(filter(is_name, metrics), key=lambda name: name not in self._syntax.needed)
+        return {name: metrics[name] for name in names[: limits.METRICS]}
