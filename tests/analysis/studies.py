@@ -7,6 +7,7 @@ def unit(low=0, high=1, **more):
     return {"type": "float", "low": low, "high": high, **more}
 
 
+ROUTES = ("trials", "changes", "history", "importance", "effects", "advice", "workers", "timeline", "phases", "curves")
 CUBE = {name: unit() for name in "abcd"}
 BRANCHED = {
     "optimizer": {"type": "choice", "values": ["sgd", "adam"]},

@@ -3,10 +3,8 @@ import random
 import pytest
 
 from graspd.wire import IssuedToken, NewToken
-from tests.analysis.studies import CUBE, get, numbers, play, searched, with_values
+from tests.analysis.studies import CUBE, ROUTES, get, numbers, play, searched, with_values
 from tests.support import http_client, spec
-
-ROUTES = ("trials", "changes", "history", "importance", "effects", "advice", "workers", "timeline", "phases", "curves")
 
 
 @pytest.mark.both_databases

@@ -172,7 +172,8 @@ def _wider(parameter: FloatParameter | IntParameter, upper: bool) -> str:
     return f"set its {'high' if upper else 'low'} to {target:.12g}"
 
 
-def negligible(importance: Importance) -> set[str]:
+def negligible(importance: Importance, *, leeway: float = 1) -> set[str]:
+    """With `leeway`, also those up to so many times the threshold."""
     if (importance.fit or 0) < _TRUSTED_FIT:
         return set()
     enough = max(_RESULTS, _RESULTS_EACH * len(importance.parameters))
@@ -182,7 +183,7 @@ def negligible(importance: Importance) -> set[str]:
         share.parameter
         for share in importance.parameters
         # A parameter of a rare branch is judged within that branch.
-        if share.importance < most * share.active and share.active * importance.trials >= enough
+        if share.importance < leeway * most * share.active and share.active * importance.trials >= enough
     }
 
 

@@ -37,8 +37,9 @@ async def review(coordinator: Coordinator, analyst: Analyst, name: str) -> Advic
         if idle:
             importances.append((await analyst.model(metric)).importance)
             idle &= advice.negligible(importances[-1])
-    # Where such a parameter happens to lie is chance.
-    found = [each for each in findings.advice if each.kind != "edge" or each.parameter not in idle]
+    # Where the best trial lies along a parameter that hardly moves the objective is chance.
+    faint = advice.negligible(importances[0], leeway=2)
+    found = [each for each in findings.advice if each.kind != "edge" or each.parameter not in faint]
     idle -= {each.parameter for each in found}
     if settings := {name: value for name, value in findings.fixable.items() if name in idle}:
         found.append(advice.about_irrelevant(settings, importances))

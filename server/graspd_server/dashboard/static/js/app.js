@@ -34,6 +34,7 @@ function App() {
       () => setError(),
       (error) => setError(error.status === 401 ? new Error(refusal) : error),
     );
+  useEffect(() => setError(), [session?.token]);
   const code = route.query.login;
   useEffect(() => {
     if (code) attempt(code, SPENT_LINK).then(() => setQuery({ login: null }));

@@ -17,6 +17,7 @@ export function Card({ title, tools, area = "", children }) {
 }
 
 export const Note = ({ children }) => html`<p class="note">${children}</p>`;
+export const Empty = ({ children }) => html`<p class="empty">${children}</p>`;
 export const Badge = ({ kind }) => html`<span class="badge ${kind}">${kind}</span>`;
 export const Problem = ({ error }) => error && html`<p class="problem" role="alert">${error.message}</p>`;
 
@@ -78,15 +79,16 @@ export function Action({ route, confirm: question, children }) {
 }
 
 /** `columns` are `{title, cell(row), numeric, sort}`. It scrolls sideways, also by keyboard. */
-export function Table({ label, columns, rows, rowKey, capped }) {
+export function Table({ label, columns, rows, capped }) {
   const align = (column) => (column.numeric ? "numeric" : undefined);
+  const cell = (column, row) => html`<td class=${align(column)}>${column.cell(row)}</td>`;
   return html`<div class=${capped ? "scroll capped" : "scroll"} tabindex="0" role="group" aria-label=${label}>
     <table>
       <thead>
         <tr>${columns.map((each) => html`<th class=${align(each)} aria-sort=${each.sort}>${each.title}</th>`)}</tr>
       </thead>
       <tbody>
-        ${rows.map((row) => html`<tr key=${rowKey?.(row)}>${columns.map((each) => html`<td class=${align(each)}>${each.cell(row)}</td>`)}</tr>`)}
+        ${rows.map((row) => html`<tr key=${row.number ?? row.name}>${columns.map((each) => cell(each, row))}</tr>`)}
       </tbody>
     </table>
   </div>`;
@@ -94,8 +96,9 @@ export function Table({ label, columns, rows, rowKey, capped }) {
 
 /** The columns of a table of trials. `field` is what the coordinator sorts one by. */
 export function trialColumns({ spec, info }) {
-  const name = (trial) =>
-    html`<${TrialLink} number=${trial.number}>${trial.number}<//>${trial.number === info.best?.number && html` <span class="star" title="best">★</span>`}`;
+  const star = html` <span class="star" title="best">★</span>`;
+  const name = ({ number }) =>
+    html`<${TrialLink} number=${number}>${number}<//>${number === info.best?.number && star}`;
   const result = (metric) => (trial) => {
     const value = number(metricOf(trial, metric), 5);
     return trial.state === "complete" ? value : html`<span class="partial" title="not a final result">${value}</span>`;

@@ -86,6 +86,9 @@ export function scalings(values) {
   return high / low > 20 ? ["log", "zoomed", "full"] : ["zoomed", "full", "log"];
 }
 
+/** The most telling scaling that shows every value. */
+export const unclipped = (values) => scalings(values).find((each) => each !== "zoomed");
+
 /** "zoomed" leaves out the worst outliers, which `place` then puts on the edge. `sign` is 1 where lower is better. */
 export function metricAxis(values, sign, scaling, title) {
   const log = scaling === "log";

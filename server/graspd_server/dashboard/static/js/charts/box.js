@@ -64,5 +64,5 @@ export function BoxChart({ name, notes }) {
       describe,
     };
   };
-  return html`<${Plot} label="The box along ${name} at each trial" size="short" build=${build} deps=${[name, notes, points]} />`;
+  return html`<${Plot} label="The box along ${name}" size="short" build=${build} deps=${[name, notes, points]} />`;
 }

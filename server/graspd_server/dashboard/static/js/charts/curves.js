@@ -61,5 +61,6 @@ export function CurvesChart({ curves, metric, scaling, size, legend = true }) {
       legend,
     };
   };
-  return html`<${Plot} label="${metric} by step" size=${size} build=${build} deps=${[curves, scaling, info.best?.number]} />`;
+  const deps = [curves, scaling, info.best?.number];
+  return html`<${Plot} label="${metric} by step" size=${size} build=${build} deps=${deps} />`;
 }

@@ -46,7 +46,6 @@ export function Plot({ label, build, deps, type = "scatter", plugins = [], size 
             usePointStyle: true,
             boxHeight: 7,
             padding: 14,
-            filter: (item) => !item.text.startsWith("_"),
             sort: (a, b) => a.datasetIndex - b.datasetIndex,
           },
         },
@@ -66,5 +65,7 @@ export function Plot({ label, build, deps, type = "scatter", plugins = [], size 
       chart.current.update();
     }
   }, [theme, ...deps]);
-  return html`<div class="plot ${size}" style=${style}><canvas ref=${canvas} role="img" aria-label=${label} ...${handlers} /></div>`;
+  return html`<div class="plot ${size}" style=${style}>
+    <canvas ref=${canvas} role="img" aria-label=${label} ...${handlers} />
+  </div>`;
 }

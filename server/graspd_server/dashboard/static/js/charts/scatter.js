@@ -5,7 +5,7 @@ import { html } from "../lib.js";
 import { useStudy } from "../live.js";
 import { colour } from "../theme.js";
 import { kindOf, metricOf, paramOf, signOf, winners } from "../trials.js";
-import { metricAxis, numberScale, parameterAxis, scalings } from "./axes.js";
+import { metricAxis, numberScale, parameterAxis, unclipped } from "./axes.js";
 import { Plot } from "./plot.js";
 
 // Each kind has its own shape as well as its own colour.
@@ -146,7 +146,7 @@ export function HistoryChart({ metric, scaling }) {
 
 export function FrontChart({ across, metric }) {
   const settings = ({ spec, points }) => {
-    const scalingOf = (name) => (scalings(shownValues(points, name))[0] === "log" ? "log" : "full");
+    const scalingOf = (name) => unclipped(shownValues(points, name));
     const x = metricAxis(shownValues(points, across), signOf(spec, across), scalingOf(across), across);
     const place = (point) => (point.state === "complete" ? x.place(metricOf(point, across)) : null);
     return { metric, scaling: scalingOf(metric), title: metric, xScale: x.scale, across: place };

@@ -86,5 +86,6 @@ export function TimelineChart({ trials, now }) {
     return { datasets, scales: { x: timeScale(from, to), y }, describe, legend: true, options: { indexAxis: "y" } };
   };
   const style = { height: `${80 + lanePixels * labels.length}px` };
-  return html`<${Plot} type="bar" label="When each worker ran which trial" style=${style} build=${build} deps=${[attempts, to]} />`;
+  const label = "When each worker ran which trial";
+  return html`<${Plot} type="bar" label=${label} style=${style} build=${build} deps=${[attempts, to]} />`;
 }

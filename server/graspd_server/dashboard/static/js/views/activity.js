@@ -9,17 +9,13 @@ import { html, own, useMemo } from "../lib.js";
 import { useNow, useRouteData, useSelection } from "../live.js";
 import { linkTo } from "../route.js";
 import { metricsOf } from "../trials.js";
-import { Badge, Card, Choice, chosen, Note, Pending, Table, TrialLink } from "../ui.js";
+import { Badge, Card, Choice, chosen, Empty, Note, Pending, Table, TrialLink } from "../ui.js";
 
 const MOST_BOXES = 24;
 
 /** A card that shows `children(data)` once there is data and `isEmpty` has been ruled out. */
 function Panel({ title, tools, state: { data, error }, isEmpty, empty, children }) {
-  const body = !data
-    ? html`<${Pending} error=${error} />`
-    : isEmpty
-      ? html`<p class="empty">${empty}</p>`
-      : children(data);
+  const body = !data ? html`<${Pending} error=${error} />` : isEmpty ? html`<${Empty}>${empty}<//>` : children(data);
   return html`<${Card} title=${title} tools=${tools}>${body}<//>`;
 }
 
@@ -32,7 +28,8 @@ export function Curves({ study, route: { query } }) {
   const scaling = chosen(query.scale, options);
   const tools = html`<${Choice} label="Metric" name="metric" value=${metric} options=${metrics} />
     <${Choice} label="Scale" name="scale" value=${scaling} options=${options} />`;
-  return html`<${Panel} title="Learning curves" tools=${tools} state=${state} isEmpty=${!curves.length} empty="No trial has reported ${metric} with a step.">
+  const empty = `No trial has reported ${metric} with a step.`;
+  return html`<${Panel} title="Learning curves" tools=${tools} state=${state} isEmpty=${!curves.length} empty=${empty}>
     ${(data) => html`<${Note}>${plural(curves.length, "trial")}: the best, the running and a sample of the rest.<//>
       <${CurvesChart} curves=${curves} metric=${data.metric} scaling=${scaling} size="tall" />`}
   <//>`;
@@ -70,7 +67,7 @@ export function Workers({ study }) {
         <${TimelineChart} trials=${trials} now=${now} />`}
     <//>
     <${Panel} title="Workers" state=${workers} isEmpty=${!workers.data?.total} empty="No worker has given its name.">
-      ${(data) => html`<${Table} label="Workers" columns=${columns} rows=${inOrder(data.workers)} rowKey=${({ name }) => name} />`}
+      ${(data) => html`<${Table} label="Workers" columns=${columns} rows=${inOrder(data.workers)} />`}
     <//>
   </div>`;
 }
@@ -81,13 +78,15 @@ export function Sampler({ study }) {
   const boxed = Object.keys(study.spec.space).filter((name) =>
     notes.some(({ note }) => note.box && own(note.box, name)),
   );
-  const empty = `Only GRASP has phases and a box, and it has suggested no trial. This study's sampler is ${study.spec.sampler.name}.`;
+  const empty = `No trial comes from GRASP, the one sampler that has phases and a box.`;
   const box = (name) => html`<figure key=${name}>
     <figcaption><strong>${name}</strong></figcaption>
     <${BoxChart} name=${name} notes=${notes} />
   </figure>`;
   return html`<div class="grid">
-    <${Panel} title="Phase" state=${state} isEmpty=${!notes.length} empty=${empty}>${() => html`<${PhaseChart} notes=${notes} />`}<//>
+    <${Panel} title="Phase" state=${state} isEmpty=${!notes.length} empty=${empty}>
+      ${() => html`<${PhaseChart} notes=${notes} />`}
+    <//>
     ${
       boxed.length > 0 &&
       html`<${Card} title="Box">

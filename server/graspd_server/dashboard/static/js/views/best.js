@@ -5,7 +5,7 @@ import { count, number, percent, spelt } from "../format.js";
 import { html } from "../lib.js";
 import { useStudy } from "../live.js";
 import { metricOf, paramOf, ranked, signOf } from "../trials.js";
-import { Card, Copy, Note, TrialLink } from "../ui.js";
+import { Badge, Card, Copy, Empty, Note, TrialLink } from "../ui.js";
 
 const LEADERS = 10;
 
@@ -44,8 +44,9 @@ export const CopyParams = ({ trial }) => html`<${Copy} label="Copy as JSON" text
 
 function Confirmed({ confirmation: { level, value, gain, within_noise } }) {
   const interval = ({ low, high }) => `${number(low)} to ${number(high)}`;
-  return html`<p><span class="badge done">confirmed</span> Mean on fresh seeds; ${percent(level)} interval ${interval(value)}.</p>
-    ${gain && html`<p>Gain over the baseline: ${number(gain.mean)} (${interval(gain)})${within_noise && html`, <strong>within noise</strong>`}.</p>`}`;
+  const verdict = within_noise && html`, <strong>within noise</strong>`;
+  return html`<p><${Badge} kind="confirmed" /> Mean on fresh seeds; ${percent(level)} interval ${interval(value)}.</p>
+    ${gain && html`<p>Gain over the baseline: ${number(gain.mean)} (${interval(gain)})${verdict}.</p>`}`;
 }
 
 function Standing({ study: { info, spec, points, total } }) {
@@ -53,11 +54,13 @@ function Standing({ study: { info, spec, points, total } }) {
   const baseline = points.find(
     ({ origin, state, excluded }) => origin === "default" && state === "complete" && !excluded,
   );
-  const gain = baseline && signOf(spec, metric) * (metricOf(baseline, metric) - info.best.value);
-  const share = gain / Math.abs(baseline && metricOf(baseline, metric));
+  const before = baseline && metricOf(baseline, metric);
+  const gain = signOf(spec, metric) * (before - info.best.value);
+  const isFraction = before * info.best.value > 0;
+  const amount = isFraction ? percent(gain / Math.abs(before)) : number(gain);
   const since = total - info.best.number - 1;
   return html`<p class="note">
-    ${gain > 0 && `${Number.isFinite(share) ? percent(share) : number(gain)} better than the baseline's ${number(metricOf(baseline, metric))}. `}
+    ${gain > 0 && `${amount} better than the baseline's ${number(before)}. `}
     ${since > 1 && `${count(since)} later trials have not beaten it.`}
   </p>`;
 }
@@ -66,7 +69,7 @@ export function Best({ study }) {
   const { best, confirmation, counts } = study.info;
   if (!best) {
     const why = counts.complete ? "No complete trial is both feasible and included." : "No trial is complete yet.";
-    return html`<${Card} title="What is best?" area="side"><p class="empty">${why}</p><//>`;
+    return html`<${Card} title="What is best?" area="side"><${Empty}>${why}<//><//>`;
   }
   return html`<${Card} title="What is best?" area="side" tools=${html`<${CopyParams} trial=${best} />`}>
     <p class="headline">

@@ -12,6 +12,7 @@ import {
   Choice,
   chosen,
   Copy,
+  Empty,
   Note,
   Pending,
   Progress,
@@ -38,18 +39,22 @@ function Pulse({ study: { name, info, spec } }) {
     isRunning && spec.max_trials && finished >= 3 && Object.values(spec.stop).every((rule) => rule === null);
   const outcomes = counts.complete + counts.stopped + counts.failed;
   const imported = STATES.reduce((sum, state) => sum + counts[state], 0) - spent;
+  const latest = info.progressed_at ? `last ${ago(info.progressed_at, now)}` : "none yet";
+  const failedTrials = linkTo(name, "trials", { state: "failed" });
+  const failures = html`<a href=${failedTrials}>${percent(counts.failed / outcomes)} of outcomes</a>`;
+  const secondsLeft = (info.elapsed / finished) * Math.max(0, spec.max_trials - finished);
   return html`<dl class="stats">
       <${Stat} label="Finished" value=${count(finished) + (spec.max_trials ? ` of ${count(spec.max_trials)}` : "")}>
-        ${imported ? `and ${count(imported)} imported` : info.progressed_at ? `last ${ago(info.progressed_at, now)}` : "none yet"}
+        ${imported ? `and ${count(imported)} imported` : latest}
       <//>
       <${Stat} label="Running" value=${count(counts.running)}>
         ${data ? html`<a href=${linkTo(name, "workers")}>${plural(data.live, "live worker")}</a>` : "…"}
       <//>
       <${Stat} label="Failed" value=${count(counts.failed)}>
-        ${counts.failed ? html`<a href=${linkTo(name, "trials", { state: "failed" })}>${percent(counts.failed / outcomes)} of outcomes</a>` : "none"}
+        ${counts.failed ? failures : "none"}
       <//>
       <${Stat} label="Time" value=${duration(info.elapsed)}>
-        ${hasForecast ? `about ${duration((info.elapsed / finished) * Math.max(0, spec.max_trials - finished))} left` : "with trials running"}
+        ${hasForecast ? `about ${duration(secondsLeft)} left` : "with trials running"}
       <//>
     </dl>
     <${Progress} info=${info} />`;
@@ -70,10 +75,11 @@ function Working({ study, route: { query } }) {
     : info.counts.running
       ? "Waiting for the first result."
       : "No results yet.";
+  const sampled = `A sample of ${count(points.length)} of the ${count(total)} trials, with the best among them.`;
   return html`<${Card} title="Is it working?" area="wide" tools=${tools}>
     <${Pulse} study=${study} />
-    ${values.length ? html`<${HistoryChart} metric=${metric} scaling=${scaling} />` : html`<p class="empty">${nothing}</p>`}
-    ${total > points.length && html`<${Note}>A sample of ${count(points.length)} of the ${count(total)} trials, with the best among them.<//>`}
+    ${values.length ? html`<${HistoryChart} metric=${metric} scaling=${scaling} />` : html`<${Empty}>${nothing}<//>`}
+    ${total > points.length && html`<${Note}>${sampled}<//>`}
   <//>`;
 }
 
@@ -107,14 +113,17 @@ function Advice() {
     <p>${withCode(fix)} <span class="command"><code>${command}</code><${Copy} text=${command} /></span></p>
   </li>`;
   return html`<${Card} title="What should I change?" area="wide">
-    ${!data ? html`<${Pending} error=${error} />` : data.advice.length ? html`<ul class="advice">${data.advice.map(item)}</ul>` : html`<p class="empty">Nothing needs attention.</p>`}
+    ${!data && html`<${Pending} error=${error} />`}
+    ${data?.advice.length > 0 && html`<ul class="advice">${data.advice.map(item)}</ul>`}
+    ${data?.advice.length === 0 && html`<${Empty}>Nothing needs attention.<//>`}
   <//>`;
 }
 
 function Matters({ study, route }) {
   const metric = chosen(route.query.metric, metricsOf(study.spec));
   const { data, error } = useRouteData("importance", { metric }, { ages: true });
-  return html`<${Card} title="What matters?" area="side" tools=${html`<a href=${linkTo(study.name, "parameters")}>See the effects</a>`}>
+  const effects = html`<a href=${linkTo(study.name, "parameters", { metric: route.query.metric })}>See the effects</a>`;
+  return html`<${Card} title="What matters?" area="side" tools=${effects}>
     ${data ? html`<${Shares} importance=${data} most=${10} />` : html`<${Pending} error=${error} />`}
   <//>`;
 }
@@ -132,7 +141,7 @@ function Running({ study }) {
   ];
   const all = html`<a href=${linkTo(study.name, "trials", { state: "running" })}>All running</a>`;
   return html`<${Card} title="Running now" tools=${all}>
-    ${data ? html`<${Table} label="Running trials" columns=${columns} rows=${data.trials} rowKey=${({ number }) => number} />` : html`<${Pending} />`}
+    ${data ? html`<${Table} label="Running trials" columns=${columns} rows=${data.trials} />` : html`<${Pending} />`}
   <//>`;
 }
 
@@ -150,7 +159,7 @@ export function Overview(props) {
     ${
       leaders.length > 0 &&
       html`<${Card} title=${hasFront ? "Pareto front" : "Leading trials"} tools=${all}>
-      <${Table} capped label="Leading trials" columns=${trialColumns(study)} rows=${leaders} rowKey=${({ number }) => number} />
+      <${Table} capped label="Leading trials" columns=${trialColumns(study)} rows=${leaders} />
     <//>`
     }
   </div>`;

@@ -8,7 +8,7 @@ import { html, useMemo, useState } from "../lib.js";
 import { useRouteData } from "../live.js";
 import { withQuery } from "../route.js";
 import { metricsOf, ranked } from "../trials.js";
-import { Card, Choice, chosen, Note, Pending, Table, trialColumns } from "../ui.js";
+import { Card, Choice, chosen, Empty, Note, Pending, Table, trialColumns } from "../ui.js";
 
 const SHOWN = 12;
 // Below this R², the model has found nothing to tell from noise.
@@ -20,18 +20,19 @@ const isSound = (estimate) => estimate?.parameters.length > 0 && estimate.fit >=
 export function Shares({ importance, most }) {
   const { parameters, trials, needed, metric, fit, scale } = importance;
   if (trials < needed)
-    return html`<p class="empty">This takes ${needed} results, and there ${trials === 1 ? "is" : "are"} ${trials}.</p>`;
+    return html`<${Empty}>This takes ${needed} results, and there ${trials === 1 ? "is" : "are"} ${trials}.<//>`;
   if (!isSound(importance))
-    return html`<p class="empty">No parameter explains ${metric} in these ${count(trials)} results.</p>`;
+    return html`<${Empty}>No parameter explains ${metric} in these ${count(trials)} results.<//>`;
   const row = ({ parameter, importance: share }) => html`<div>
     <dt>${parameter}</dt>
     <dd><span class="bar" style=${{ width: `${(100 * share) / parameters[0].importance}%` }} /></dd>
     <dd class="value">${percent(share)}</dd>
   </div>`;
+  const measure = scale === "compressed" ? `${metric} (outliers pulled in)` : metric;
   return html`<dl class="shares">${parameters.slice(0, most).map(row)}</dl>
     <${Note}>
       ${parameters.length > most && `${parameters.length - most} more matter less. `}
-      Share of the variation in ${metric}${scale === "compressed" && " (outliers pulled in)"}, from ${count(trials)} trials.
+      Share of the variation in ${measure}, from ${count(trials)} trials.
       ${" "}The model explains ${percent(fit)} of it on unseen trials${fit < FAIR_FIT && ", so take this as a guess"}.
     <//>`;
 }
@@ -50,10 +51,11 @@ function Parallel({ study, names, metric, scaling }) {
     isFiltered &&
     html`<span class="note">${plural(matching.length, "trial")} selected</span>
     <button class="small" onClick=${() => setBrushes({})}>Clear</button>`;
+  const brush = (key, range) => setBrushes({ ...brushes, [key]: range });
   return html`<${Card} title="Parallel coordinates" tools=${tools}>
     <${Note}>The best trial is amber and the best tenth blue. Drag along an axis to select trials.<//>
-    <${ParallelChart} trials=${trials} axes=${axes} brushes=${brushes} onBrush=${(key, range) => setBrushes({ ...brushes, [key]: range })} />
-    ${isFiltered && html`<${Table} label="The best selected trials" columns=${trialColumns(study)} rows=${matching.slice(0, 5)} />`}
+    <${ParallelChart} trials=${trials} axes=${axes} brushes=${brushes} onBrush=${brush} />
+    ${isFiltered && html`<${Table} label="Selection" columns=${trialColumns(study)} rows=${matching.slice(0, 5)} />`}
   <//>`;
 }
 
@@ -63,7 +65,7 @@ export function Parameters({ study, route: { query } }) {
   const { data: importance, error } = useRouteData("importance", { metric }, { ages: true });
   const { data: effects } = useRouteData("effects", { metric }, { ages: true });
   const values = shownValues(points, metric);
-  if (!values.length) return html`<${Card} title="Effects"><p class="empty">No results yet.</p><//>`;
+  if (!values.length) return html`<${Card} title="Effects"><${Empty}>No results yet.<//><//>`;
   if (!importance) return html`<${Pending} error=${error} />`;
 
   const scaling = chosen(query.scale, scalings(values));
@@ -79,12 +81,18 @@ export function Parameters({ study, route: { query } }) {
   const tools = html`<${Choice} label="Metric" name="metric" value=${metric} options=${metricsOf(spec)} />
     <${Choice} label="Scale" name="scale" value=${scaling} options=${scalings(values)} />`;
   const slice = (name) => html`<figure key=${name}>
-    <figcaption><strong>${name}</strong>${shares.has(name) && html`<span class="note">${percent(shares.get(name))} of the variation</span>`}</figcaption>
+    <figcaption>
+      <strong>${name}</strong>
+      ${shares.has(name) && html`<span class="note">${percent(shares.get(name))} of the variation</span>`}
+    </figcaption>
     <${SliceChart} name=${name} metric=${metric} scaling=${scaling} effect=${effectOf(name)} />
   </figure>`;
   return html`<div class="grid">
     <${Card} title="Effects" tools=${tools}>
-      <${Note}>${metric} against each parameter. Amber is the best trial, triangles were stopped early and crosses failed. The line is what a model expects when only that parameter changes.<//>
+      <${Note}>
+        ${metric} against each parameter. Amber is the best trial, triangles were stopped early and crosses failed.
+        ${" "}The line is what a model expects when only that parameter changes.
+      <//>
       <div class="panels">${names.map(slice)}</div>
       ${names.length < all.length && html`<a href=${withQuery({ all: 1 })}>Show all ${all.length} parameters</a>`}
     <//>

@@ -42,12 +42,13 @@ export function Studies() {
   if (!data) return html`<${Pending} error=${error} />`;
   const rows = data.studies.filter(({ name }) => name.toLowerCase().includes(search.toLowerCase()));
   rows.sort((a, b) => b.created_at - a.created_at);
-  const tools = html`<input type="search" aria-label="Find a study" placeholder="Find a study" onInput=${(event) => setSearch(event.target.value)} />`;
+  const find = (event) => setSearch(event.target.value);
+  const tools = html`<input type="search" aria-label="Find a study" placeholder="Find a study" onInput=${find} />`;
   return html`<${Card} title="Studies" tools=${tools}>
     <${Problem} error=${error} />
     ${
       data.studies.length
-        ? html`<${Table} label="Studies" columns=${COLUMNS} rows=${rows} rowKey=${({ id }) => id} />`
+        ? html`<${Table} label="Studies" columns=${COLUMNS} rows=${rows} />`
         : html`<${Note}>No studies yet. <code>graspd worker STUDY.yaml</code> creates one and starts on it.<//>`
     }
   <//>`;

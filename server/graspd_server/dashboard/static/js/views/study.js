@@ -19,6 +19,8 @@ const REASONS = {
   failing: "nothing has succeeded",
 };
 
+const OFFLINE = new Error("The coordinator does not answer, so this may be out of date. Trying again.");
+
 function Spec({ study }) {
   const text = JSON.stringify(study.spec, null, 2);
   return html`<${Card} title="Spec" tools=${html`<${Copy} text=${text} />`}><pre tabindex="0">${text}</pre><//>`;
@@ -45,17 +47,20 @@ export function Study({ route, isAdmin }) {
   const View = route.trial ? Trial : (own(TABS, route.tab) ?? Overview);
   const goals = spec.objective.map(({ goal, metric }) => `${goal} ${metric}`).join(", ");
   const facts = [REASONS[info.reason], goals, ...spec.constraints].filter(Boolean);
-  const tab = (each) =>
-    html`<a href=${linkTo(name, each === "overview" ? "" : each)} aria-current=${each === route.tab ? "page" : undefined}>${each}</a>`;
+  const tab = (each) => {
+    const href = linkTo(name, each === "overview" ? "" : each);
+    return html`<a href=${href} aria-current=${each === route.tab ? "page" : undefined}>${each}</a>`;
+  };
   return html`<${StudyContext.Provider} value=${{ ...study, isAdmin, afterAction, actions: action.count }}>
     <div class="heading">
       <h1>${name}</h1>
       <${Badge} kind=${info.state} />
       <span class="note gap">${facts.join(" · ")}</span>
-      ${info.state !== "done" && html`<${Action} route=${info.state === "paused" ? "resume" : "pause"}>${info.state === "paused" ? "Resume" : "Pause"}<//>`}
+      ${info.state === "running" && html`<${Action} route="pause">Pause<//>`}
+      ${info.state === "paused" && html`<${Action} route="resume">Resume<//>`}
     </div>
     <nav class="tabs" aria-label="Views">${Object.keys(TABS).map(tab)}</nav>
-    <${Problem} error=${error && new Error("The coordinator does not answer, so this may be out of date. Trying again.")} />
+    <${Problem} error=${error && OFFLINE} />
     <${Problem} error=${action.error} />
     <${View} key=${`${study.edition}${route.trial}`} study=${study} route=${route} />
   <//>`;

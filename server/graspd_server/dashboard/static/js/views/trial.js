@@ -1,6 +1,6 @@
 // One trial: its result, params, curves, attempts and log.
 
-import { scalings } from "../charts/axes.js";
+import { unclipped } from "../charts/axes.js";
 import { CurvesChart } from "../charts/curves.js";
 import { clock, number } from "../format.js";
 import { html, useMemo } from "../lib.js";
@@ -45,6 +45,8 @@ function Attempts({ attempts }) {
   return html`<${Card} title="Attempts"><${Table} label="Attempts" columns=${columns} rows=${attempts} /><//>`;
 }
 
+const Log = ({ text }) => html`<div class="log" tabindex="0"><pre>${text}</pre></div>`;
+
 const EXPLANATIONS = {
   excluded: "It cannot be the best, and the sampler ignores it.",
   infeasible: "It breaks a constraint, so it cannot be the best.",
@@ -57,8 +59,11 @@ export function Trial({ study, route }) {
   const curves = useMemo(() => (trial ? curvesOf(trial) : []), [trial]);
   if (!trial) return html`<${Pending} error=${error} />`;
   const kind = kindOf(trial);
+  const cause = trial.cause && trial.cause !== "error" && `${trial.cause}: `;
+  const phase = trial.note && ` (${trial.note.phase})`;
+  const stat = ([name, value]) => html`<${Stat} label=${name} value=${number(value, 6)} />`;
   const curve = ([metric, each]) => html`<figure key=${metric}>
-    <${CurvesChart} curves=${each} metric=${metric} scaling=${scalings(each[0].values)[0] === "log" ? "log" : "full"} size="short" legend=${false} />
+    <${CurvesChart} curves=${each} metric=${metric} scaling=${unclipped(each[0].values)} size="short" legend=${false} />
   </figure>`;
   return html`<div class="grid">
     <${Card} title="Trial ${trial.number}" area="wide" tools=${html`<${Actions} trial=${trial} />`}>
@@ -66,13 +71,13 @@ export function Trial({ study, route }) {
         <${Badge} kind=${kind} /> ${trial.number === study.info.best?.number && html`<${Badge} kind="best" /> `}
         ${EXPLANATIONS[kind]} ${trial.stop_reason}
       </p>
-      <dl class="stats">${Object.entries(trial.metrics).map(([name, value]) => html`<${Stat} label=${name} value=${number(value, 6)} />`)}</dl>
-      ${trial.error !== null && html`<pre class="problem" tabindex="0">${trial.cause && trial.cause !== "error" && `${trial.cause}: `}${trial.error}</pre>`}
+      <dl class="stats">${Object.entries(trial.metrics).map(stat)}</dl>
+      ${trial.error !== null && html`<pre class="problem">${cause}${trial.error}</pre>`}
       <div class="panels">${curves.map(curve)}</div>
-      <${Note}>Origin: ${trial.origin}${trial.note && ` (${trial.note.phase})`}. Seed: ${trial.seed}. Created ${clock(trial.created_at)}.<//>
+      <${Note}>Origin: ${trial.origin}${phase}. Seed: ${trial.seed}. Created ${clock(trial.created_at)}.<//>
     <//>
     <${Card} title="Params" area="side" tools=${html`<${CopyParams} trial=${trial} />`}><${Params} trial=${trial} /><//>
     ${trial.attempts.length > 0 && html`<${Attempts} attempts=${trial.attempts} />`}
-    ${trial.log && html`<${Card} title="End of the log"><div class="log" tabindex="0"><pre>${trial.log}</pre></div><//>`}
+    ${trial.log && html`<${Card} title="End of the log"><${Log} text=${trial.log} /><//>`}
   </div>`;
 }

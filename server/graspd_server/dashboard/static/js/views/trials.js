@@ -39,8 +39,9 @@ export function Trials({ study, route: { query } }) {
   };
   const numeric = Object.entries(study.spec.space).find(([, parameter]) => "high" in parameter);
   const example = numeric ? `${numeric[0]} < ${numeric[1].high}, ` : "";
+  const hint = `Filter: ${example}rank <= 10`;
   const tools = html`<form onSubmit=${filter}>
-      <input class="filter" type="search" aria-label="Filter" placeholder="Filter: ${example}rank <= 10" key=${where} defaultValue=${where} />
+      <input class="filter" type="search" aria-label="Filter" placeholder=${hint} key=${where} defaultValue=${where} />
     </form>
     <${Choice} label="State" name="state" value=${state} options=${["", ...STATES]} />
     <a href=${withQuery({ sort: "rank", cursor: null })}>Best first</a>`;
@@ -48,7 +49,7 @@ export function Trials({ study, route: { query } }) {
     ${
       data
         ? html`<${Problem} error=${error} />
-          <${Table} label="Trials" columns=${columns.map((each) => sortable(each, sort))} rows=${data.trials} rowKey=${({ number }) => number} />
+          <${Table} label="Trials" columns=${columns.map((each) => sortable(each, sort))} rows=${data.trials} />
           <footer>
             <span class="note gap">${plural(data.total, "trial")}</span>
             ${cursor && html`<a href=${withQuery({ cursor: null })}>First page</a>`}
