@@ -1,5 +1,6 @@
 """Commands that bring studies and results in, and take them out."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import typer
 
-from graspd.errors import Conflict, Invalid, NotFound
+from graspd.errors import Conflict, Invalid, NotFound, Unavailable
 from graspd_cli import summary
 from graspd_cli.options import Db, OnlyStudy, connect, is_study_file, open_study
 from graspd_cli.output import printable
@@ -48,7 +49,18 @@ def _print_file(text: str) -> None:
         file.write(text)
 
 
+@contextmanager
+def _without_collector() -> Iterator[None]:
+    """An import keeps nearly all that it makes, which Python's collector would search again and again."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
 @commands.command("import")
+@_without_collector()
 def import_(
     source: Annotated[
         str,
@@ -212,7 +224,12 @@ def export(
 
 
 def _write_archive(study: "Study", file: TextIO) -> None:
-    file.buffer.writelines(study.connection.download(f"{study.path}/archive"))
+    chunks = study.connection.download(f"{study.path}/archive")
+    file.buffer.write(next(chunks))
+    try:
+        file.buffer.writelines(chunks)
+    except Unavailable:
+        raise Unavailable("the export broke off: the study was edited or deleted, or the connection lost") from None
 
 
 @contextmanager
@@ -222,6 +239,8 @@ def _writing(path: Path | None) -> Iterator[TextIO]:
     if path is None:
         sys.stdout.reconfigure(**text)  # type: ignore[union-attr]
         yield sys.stdout
+    elif not path.parent.is_dir():
+        raise NotFound(f"there is no directory {path.parent}")
     elif path.exists() and not path.is_file():  # a pipe or a device
         with path.open("w", **text) as file:
             yield file

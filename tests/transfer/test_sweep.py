@@ -85,6 +85,7 @@ def test_hyperband_becomes_asha_from_its_first_bracket(rule, min_step, reduction
         ({"parameter": {"value": [1]}, "command": ["x", "${args_json}"]}, "parameters.p: a list"),
         ({"method": "custom"}, "method"),
         ({"command": ["x", "${nope}"]}, r"\$\{nope\} is not one of"),
+        ({"command": ["x", "--a=${envvar:A-B}"]}, "envvar:A-B"),
         ({"command": ["${program}"]}, "no program"),
         ({"early_terminate": {"type": "hyperband"}}, "early_terminate: it needs"),
         ({"space": {}}, "a study file already"),

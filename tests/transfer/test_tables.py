@@ -122,9 +122,17 @@ def test_json_lines_may_be_flat_or_nested():
 
 @pytest.mark.parametrize(
     "line",
-    ["{", "[1]", '{"x": 0.1, "x": 0.2, "value": 1}', '{"x": true, "value": 1}', '{"x": NaN, "value": 1}']
-    + ['{"x": 0.5, "value": [1]}', f'{{"x": 0.5, "value": {10**400}}}', "[" * 100_000]
-    + ['{"x": 0.5, "error": "\\ud800"}'],
+    [
+        "{",
+        "[1]",
+        '{"x": 0.1, "x": 0.2, "value": 1}',
+        '{"x": true, "value": 1}',
+        '{"x": NaN, "value": 1}',
+        '{"x": 0.5, "value": [1]}',
+        f'{{"x": 0.5, "value": {10**400}}}',
+        "[" * 100_000,
+        '{"x": 0.5, "error": "\\ud800"}',
+    ],
     ids=lambda line: line[:30],
 )
 def test_a_bad_json_line_is_named(line):

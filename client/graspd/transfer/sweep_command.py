@@ -60,7 +60,7 @@ def _expanded(draft: Draft, words: list[str], program: str) -> Iterator[str]:
                 yield "env"
         elif word in ("${interpreter}", "${program}"):
             yield program if word == "${program}" else "python"
-        elif re.fullmatch(r"\$\{.*\}", word) and word not in _PLACEHOLDERS and not _VARIABLE.search(word):
+        elif word not in _PLACEHOLDERS and re.search(r"^\$\{.*\}$|\$\{envvar:", _VARIABLE.sub("_", word)):
             draft.refusals.append(f"command: {word} is not one of W&B's macros")
         else:
             yield word
