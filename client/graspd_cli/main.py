@@ -6,7 +6,7 @@ import sys
 import typer
 
 from graspd.errors import GraspdError
-from graspd_cli import asking, dashboard, serving, starting, studies, transfer, trials, working
+from graspd_cli import asking, checking, clusters, dashboard, serving, starting, studies, transfer, trials, working
 from graspd_cli.output import printable
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (starting, working, serving, studies, trials, asking, transfer, dashboard):
+for module in (starting, checking, working, clusters, serving, studies, trials, asking, transfer, dashboard):
     app.add_typer(module.commands)
 
 

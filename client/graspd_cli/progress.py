@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from graspd_worker.lease import Lease
 
 _TAILS_SHOWN = 2  # the failures after these get one line each
-_TAIL_LINES = 15
 _STOPS = {
     "early_stopping": "stopped early",
     "cancelled": "was cancelled",
@@ -25,8 +24,8 @@ _STOPS = {
 }
 
 
-def indented(log: str) -> list[str]:
-    return [f"  | {printable(line[-500:])}" for line in log.splitlines()[-_TAIL_LINES:]]
+def indented(log: str, lines: int = 15) -> list[str]:
+    return [f"  | {printable(line[-500:])}" for line in log.splitlines()[-lines:]]
 
 
 class Journal:

@@ -24,7 +24,9 @@ class TakesCommand(TyperCommand):
         return [*super().collect_usage_pieces(ctx), "[-- COMMAND]"]
 
 
-def command_of(context: typer.Context) -> list[str]:
+def command_of(context: typer.Context, studies: int = 1) -> list[str]:
+    if context.meta["command"] and studies > 1:
+        raise Invalid("a command after -- serves one study; with several, each file says what it runs")
     return list(context.meta["command"])
 
 

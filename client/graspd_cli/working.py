@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from graspd import Client
     from graspd.wire import StudyInfo
     from graspd_worker.hardware import Slot
-    from graspd_worker.job import Job, Source
+    from graspd_worker.job import Job
     from graspd_worker.pool import Pool
 
 commands = typer.Typer()
@@ -84,6 +84,9 @@ def worker(
     grace: shared.Grace = shared.GRACE_SECONDS,
     lease: shared.Lease = 60,
     wait: Annotated[float, shared.duration_option("--wait", "How long to wait for the coordinator at the start.")] = 0,
+    study_dir: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where the file's paths start, if not in its own folder.")
+    ] = None,
 ) -> None:
     """Run trials for a coordinator until the studies are done. A study's file creates it if need be."""
     from graspd import Client
@@ -92,11 +95,9 @@ def worker(
     from graspd_worker.job import Job, Source
     from graspd_worker.pool import Limits, Pool
 
-    command = shared.command_of(context)
-    if command and len(studies) > 1:
-        raise Invalid("a command after -- serves one study; with several, each file says what it runs")
+    command = shared.command_of(context, len(studies))
     limits, shutdown = Limits(lease, exit_idle, max_time), Shutdown(grace)
-    sources: list[Source] = [Source.from_file(Path(each), command) for each in studies if is_study_file(each)]
+    sources = [Source.from_file(Path(each), command, study_dir) for each in studies if is_study_file(each)]
     plan = plan_slots(slots, gpus_per_trial)
     with Client() as client:
         _await_coordinator(client, wait)

@@ -30,7 +30,7 @@ class Slot:
 
 def plan_slots(count: int | None, gpus_per_trial: float | None) -> list[Slot]:
     """By default one slot for each GPU or, with no GPU, one slot."""
-    shares = [[]] * (count or 1) if gpus_per_trial == 0 else _share_gpus(find_gpus(), count, gpus_per_trial)
+    shares = share_gpus([] if gpus_per_trial == 0 else find_gpus(), count, gpus_per_trial)
     # Python buffers what it prints to a pipe, which would hold back the steps.
     base = {"PYTHONUNBUFFERED": "1"} | {name: value for name, value in os.environ.items() if name not in _SECRETS}
     threads = os.environ.get("OMP_NUM_THREADS") or str(max(1, usable_cores() // len(shares)))
@@ -39,23 +39,20 @@ def plan_slots(count: int | None, gpus_per_trial: float | None) -> list[Slot]:
     return [Slot(gpus, base | ({"CUDA_VISIBLE_DEVICES": ",".join(gpus)} if gpus or hides else {})) for gpus in shares]
 
 
-def check_share(gpus_per_trial: float) -> None:
-    if not (0.01 <= gpus_per_trial < 1 or (gpus_per_trial >= 0 and float(gpus_per_trial).is_integer())):
-        raise Invalid(f"--gpus-per-trial is a whole number, or a fraction from 0.01 to 1, not {gpus_per_trial:g}")
-
-
-def _share_gpus(gpus: list[str], count: int | None, per_trial: float | None) -> list[list[str]]:
-    if not gpus and per_trial is None:
+def share_gpus(gpus: list[str], count: int | None, per_trial: float | None) -> list[list[str]]:
+    """Each slot's GPUs."""
+    if per_trial == 0 or (per_trial is None and not gpus):
         return [[]] * (count or 1)
     per_trial = 1 if per_trial is None else per_trial
-    check_share(per_trial)
+    if not (0.01 <= per_trial < 1 or (per_trial >= 1 and float(per_trial).is_integer())):
+        raise Invalid(f"--gpus-per-trial is a whole number, or a fraction from 0.01 to 1, not {per_trial:g}")
     if per_trial < 1:
         shares = [[gpu] for gpu in gpus] * math.floor(1 / per_trial + 1e-9)
     else:
         size = int(per_trial)
         shares = [gpus[start : start + size] for start in range(0, len(gpus) - size + 1, size)]
     if not shares:
-        raise Invalid(f"--gpus-per-trial is {per_trial:g}, but {len(gpus) or 'no'} GPUs were found")
+        raise Invalid(f"--gpus-per-trial is {per_trial:g}, but the worker has {len(gpus) or 'no'} GPU(s)")
     if count and count > len(shares):
         share = math.floor(100 / math.ceil(count / len(gpus))) / 100
         advice = f"--gpus-per-trial {share:g} fits them, and 0 runs on the CPU"

@@ -27,10 +27,10 @@ class Source:
     recipe: Recipe
 
     @classmethod
-    def from_file(cls, path: Path, command: Sequence[str] = ()) -> "Source":
+    def from_file(cls, path: Path, command: Sequence[str], base: Path | None = None) -> "Source":
         file = load_study(path)
         try:
-            return cls._of(file.spec, file.run or RunSpec(), path.absolute().parent, command)
+            return cls._of(file.spec, file.run or RunSpec(), (base or path.parent).absolute(), command)
         except Invalid as error:
             raise Invalid(f"{path}: {error}") from None
 

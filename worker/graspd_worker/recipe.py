@@ -88,8 +88,11 @@ class Recipe:
         words = spelling.arguments(params, run)
         values: dict[str, Value] = {
             **{name: str(path) for name, path in paths.items()},
-            **{"trial.number": number, "trial.seed": assignment.seed, "python": sys.executable},
-            **{"args": shlex.join(words), "params.json": as_json},
+            "trial.number": number,
+            "trial.seed": assignment.seed,
+            "python": sys.executable,
+            "args": shlex.join(words),
+            "params.json": as_json,
             **{name: value for name, value in params.items() if name in self._space and name != "args"},
         }
         if missing := self._used - values.keys():

@@ -51,9 +51,10 @@ class Runner:
         if self.loaded is not recipe:
             self._unload()
         scorer = Scorer(syntax, listener.report)
+        heading = f"attempt {launch.assignment.attempt}: {recipe.command_line(launch)}"
         try:
             launch.prepare()
-            transcript = Transcript(launch.log, recipe.command_line(launch), scorer.read)
+            transcript = Transcript(launch.log, heading, scorer.read)
         except OSError as error:
             raise CannotStart(f"{error.filename}: {error.strerror}; --trials-dir names another place") from None
         watch = _Watch(self._launcher, transcript, listener, self.bell, self._shutdown, recipe.run.timeout)
