@@ -13,6 +13,7 @@ from pydantic import (
     GetPydanticSchema,
     PlainValidator,
     StrictStr,
+    model_validator,
 )
 from pydantic_core import core_schema
 
@@ -23,6 +24,15 @@ class Model(BaseModel):
     """Input from users, where an unknown key is an error."""
 
     model_config = ConfigDict(extra="forbid", ser_json_inf_nan="strings")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_unknown_key_at_most(cls, data: Any) -> Any:
+        """Each would become an error, and a million errors take gigabytes. Collections `fail_fast` likewise."""
+        if not isinstance(data, dict) or len(data) <= len(cls.__pydantic_fields__):
+            return data
+        unknown = next(key for key in data if key not in cls.__pydantic_fields__)
+        return {key: data[key] for key in (*cls.__pydantic_fields__, unknown) if key in data}
 
 
 def _whole(value: Any) -> Any:

@@ -23,12 +23,14 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-Values = Annotated[list[Scalar], Field(min_length=1, max_length=limits.CHOICES)]
+Values = Annotated[list[Scalar], Field(min_length=1, max_length=limits.CHOICES, fail_fast=True)]
 
 
 class _Parameter(Model):
     when: dict[Name, Annotated[Values, BeforeValidator(_listed, json_schema_input_type=Values | Value)]] = Field(
-        default_factory=dict, description="Active only while each named parameter has one of the listed values."
+        default_factory=dict,
+        fail_fast=True,
+        description="Active only while each named parameter has one of the listed values.",
     )
     default: Scalar = Field(None, description="Its value in the baseline trial, and in trials older than it.")
 
@@ -196,7 +198,7 @@ class ChoiceParameter(_Listed):
     """One of `values`, in no order. `weights` are prior odds."""
 
     type: Literal["choice"]
-    weights: list[Annotated[Positive, Field(le=1e100)]] | None = None
+    weights: Annotated[list[Annotated[Positive, Field(le=1e100)]], Field(fail_fast=True)] | None = None
 
     def _check(self) -> None:
         super()._check()

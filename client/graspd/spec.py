@@ -90,7 +90,9 @@ class StudySpec(Model):
 
     name: StudyName
     space: Annotated[
-        dict[Name, Parameter], Field(min_length=1, max_length=limits.PARAMETERS), AfterValidator(check_tree)
+        dict[Name, Parameter],
+        Field(min_length=1, max_length=limits.PARAMETERS, fail_fast=True),
+        AfterValidator(check_tree),
     ]
     objective: Annotated[
         list[Objective],

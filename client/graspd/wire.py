@@ -27,7 +27,7 @@ Measurement = Annotated[
         json_schema_input_type=float | _NonFinite,
     ),
 ]
-Measurements = Annotated[dict[Name, Measurement], Field(max_length=limits.METRICS)]
+Measurements = Annotated[dict[Name, Measurement], Field(max_length=limits.METRICS, fail_fast=True)]
 Metrics = dict[str, float | None]
 Text = Annotated[StrictStr, Field(max_length=limits.LOG_LENGTH)]
 
@@ -116,7 +116,7 @@ class Release(Model):
 class NewTrial(Outcome):
     """Params to queue or, with one of `value`, `metrics` and `error`, a result obtained elsewhere."""
 
-    params: Annotated[dict[Name, Scalar], Field(max_length=limits.PARAMETERS)]
+    params: Annotated[dict[Name, Scalar], Field(max_length=limits.PARAMETERS, fail_fast=True)]
     repeat: Flag = Field(False, description="Add it even if the study already has this point.")
     stopped: Flag = Field(False, description="It was ended early, so `value` or `metrics`, if given, are partial.")
 
@@ -132,7 +132,7 @@ class NewTrial(Outcome):
 class NewTrials(Model):
     """Added all or not at all."""
 
-    trials: list[NewTrial] = Field(min_length=1)
+    trials: list[NewTrial] = Field(min_length=1, fail_fast=True)
 
 
 class Added(Reply):
