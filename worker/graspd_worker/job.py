@@ -1,5 +1,6 @@
 """A study as one worker serves it."""
 
+import time
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,11 +13,12 @@ from graspd.spec import StudySpec
 from graspd.study import Study
 from graspd.studyfile import load_study
 from graspd.validation import validate
-from graspd.wire import AskReply
+from graspd.wire import Assignment
 from graspd_worker.metrics import Syntax
 from graspd_worker.recipe import Recipe, study_directory
 
 _DURATIONS_KEPT = 20
+_FRESH_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class Job:
         self.study, self.recipe = study, recipe
         info = study.info()
         self.directory = study_directory(trials_dir, info.name, info.id)
-        self._id, self._version = info.id, None
+        self._id, self._fresh_until = info.id, time.monotonic() + _FRESH_SECONDS
         self._adopt(info.spec)
         self.closed = False
         self.error: GraspdError | None = None
@@ -74,13 +76,17 @@ class Job:
         """Ask for no more trials."""
         self.closed, self.error = True, self.error or error
 
-    def follow(self, reply: AskReply) -> None:
-        """Take in any edit to the study since the last trial."""
-        if getattr(reply, "study_id", self._id) != self._id:
-            raise Conflict(f"study {self.study.name} was deleted, and another has its name; start the worker again")
-        if getattr(reply, "version", None) != self._version:
-            self._adopt(self.study.info().spec)
-            self._version = getattr(reply, "version", None)
+    def expect(self, trial: Assignment) -> None:
+        """Now and then, and whenever a trial's directory has been used before, see that the study is as we know it."""
+        if time.monotonic() > self._fresh_until or (self.directory / str(trial.number)).exists():
+            self.refresh()
+
+    def refresh(self) -> None:
+        self._fresh_until = time.monotonic() + _FRESH_SECONDS
+        info = self.study.info()
+        if info.id != self._id:
+            raise Conflict(f"study {info.name} was deleted, and another has its name; start the worker again")
+        self._adopt(info.spec)
 
     def _adopt(self, spec: StudySpec) -> None:
         self.spec, self.syntax = spec, Syntax(spec, self.recipe.run)

@@ -9,7 +9,11 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from itertools import islice
+from typing import Any
+
+import tenacity
 
 from graspd import limits
 from graspd.errors import Conflict, GraspdError, Invalid, NotFound, Unavailable
@@ -29,6 +33,7 @@ _SHORTEST_HOLD = 0.1
 _LONGEST_SILENCE = 5.0  # bounds how long a cancelled trial runs on
 _BATCH_SECONDS = 1.0  # steps on which nothing is decided travel together
 _VERDICT_SECONDS = 2.0
+_TELL_SECONDS = 3600
 _LOG_OF_A_SUCCESS = 2_000
 
 
@@ -107,7 +112,7 @@ class Lease:
                 log.warning("%s", conflict)
             self.stop_reason = self.stop_reason or "superseded"
         except GraspdError as error:
-            self.stop_reason = "unheard"
+            self.stop_reason = self.stop_reason or "unheard"
             self.job.close(error)
         finally:
             self._on_settled(self)
@@ -157,7 +162,6 @@ class Lease:
             self._bell.ring()
 
     def _settle(self, outcome: Outcome) -> None:
-        study, number, attempt = self.job.study, self.trial.number, self.trial.attempt
         if self._shutdown.signal and not outcome.certain and outcome.state != "stopped":
             outcome.state = "released"
         if self._steps > 1 or outcome.state != "complete" or self.job.spec.early_stopping:
@@ -167,13 +171,28 @@ class Lease:
                     break
         tail = sendable(outcome.log) or None
         if outcome.state == "complete":
-            # Even if it was told to stop: the first result wins.
-            study.tell(number, attempt=attempt, metrics=outcome.metrics, log=tail and tail[-_LOG_OF_A_SUCCESS:])
-            self.stop_reason = None
-        elif self.stop_reason:
-            return
-        elif outcome.state == "failed":
-            study.tell(number, attempt=attempt, error=sendable(outcome.error), cause=outcome.cause, log=tail)
-        else:
+            try:
+                # Even if it was told to stop: the first result wins.
+                self._tell(metrics=outcome.metrics, log=tail and tail[-_LOG_OF_A_SUCCESS:])
+                self.stop_reason = None
+            except Invalid:
+                self.job.refresh()
+                if outcome.metrics.keys() >= set(self.job.syntax.needed):
+                    raise
+                outcome.state = "released"  # an edit wants a metric that this attempt did not look for
+        elif outcome.state == "failed" and not self.stop_reason:
+            self._tell(error=sendable(outcome.error), cause=outcome.cause, log=tail)
+        if outcome.state == "released" and not self.stop_reason:
             with suppress(Unavailable):  # then the lease runs out
-                study.release(number, attempt=attempt, log=tail, retry_seconds=5)
+                self.job.study.release(self.trial.number, attempt=self.trial.attempt, log=tail, retry_seconds=5)
+
+    def _tell(self, **fields: Any) -> None:
+        """Retried as often as heartbeats are, since after an outage the trial is held for only one more lease."""
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(Unavailable),
+            wait=tenacity.wait_random(0, self._interval),
+            stop=tenacity.stop_after_delay(_TELL_SECONDS),
+            reraise=True,
+        )
+        tell = partial(self.job.study.tell, self.trial.number, attempt=self.trial.attempt, **fields)
+        retrying(tell, retry_seconds=min(self._interval, 1))

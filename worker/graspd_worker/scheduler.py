@@ -92,7 +92,7 @@ class Scheduler:
                 worker=self.name, host=self._host, gpus=gpus, lease_seconds=self._lease_seconds, wait_seconds=wait
             )
             if reply.trials:
-                job.follow(reply)
+                job.expect(reply.trials[0])
             elif reply.reason == "retired":
                 raise Conflict(f"this worker has left {name}: its trials fail where those of other workers succeed")
             # A trial that still runs here may yet succeed, and so lift the pause.

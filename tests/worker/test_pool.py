@@ -1,0 +1,164 @@
+"""Sharing slots, leaving, and `graspd run` from start to end."""
+
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import GRASPD, ROOT, eventually, graspd
+from tests.worker.support import attempts, noted, write_study
+
+WAITS = 'note("started"); wait_for("go"); print("value=1")'
+
+
+def test_studies_share_the_slots_and_one_takes_over_those_of_a_finished_one(client, start):
+    files = [
+        write_study(f'wait_for("go_{name}"); print("value=1")', name=name, max_trials=count)
+        for name, count in (("a", 3), ("b", 8))
+    ]
+    worker = start("worker", *files, "--slots", 4)
+
+    def running():
+        return [study.counts.running for study in client.studies()]
+
+    eventually(lambda: running() == [2, 2])
+    Path("go_a").touch()
+    eventually(lambda: running() == [0, 4])
+    Path("go_b").touch()
+    worker.ends()
+    assert [study.counts.complete for study in client.studies()] == [3, 8]
+
+
+def test_one_slot_takes_turns(client):
+    script = 'open("order", "a").write(sys.argv[0][0]); print("value=1")'
+    graspd("worker", *(write_study(script, name=name, max_trials=3) for name in "ab"))
+    assert set(Path("order").read_text()[:2]) == {"a", "b"}
+
+
+def test_a_worker_waits_through_a_pause_unless_told_to_leave_when_idle(client, start):
+    file = write_study("print('value=1')")
+    study = client.create_study(file)
+    study.pause()
+    patient = start("worker", file, "--slots", 2)
+    assert "Leaving: idle" in graspd("worker", file, "--exit-idle", "1s").stderr
+    assert patient.poll() is None
+    study.resume()
+    patient.ends()
+    assert study.info().counts.complete == 1
+
+
+def test_a_worker_takes_no_trial_that_it_could_not_finish(client, start):
+    # The first trial takes over half of the time.
+    file = write_study("time.sleep(4); print('value=1')", max_trials=5)
+    assert "out of time" in start("worker", file, "--max-time", 7.9).ends(os.EX_TEMPFAIL)
+    assert [attempts(trial) for trial in client.study("s").trials()] == [["complete"]]
+
+
+def test_a_trial_that_outlasts_the_workers_time_is_given_back(client, start):
+    start("worker", write_study(WAITS), "--max-time", 3).ends(os.EX_TEMPFAIL)
+    assert attempts(client.study("s").trial(0)) == ["released"]
+
+
+def test_a_worker_given_a_name_does_not_mix_in_another_command(client):
+    client.create_study(write_study("print('value=1')", {"command": [sys.executable, "s_job.py", "{args}"]}))
+    client.study("s").add([{"params": {"x": 0.5}}])
+    assert "--new-command" in graspd("worker", "s", "--", "echo", "value=0", ok=False).stderr
+    graspd("worker", "s", "--", sys.executable, "s_job.py")
+    assert client.study("s").best.value == 1
+
+
+def test_a_constraint_added_in_mid_trial_is_measured(client, start):
+    worker = start("worker", write_study(f'{WAITS}; print("ms=5")'))
+    noted("started")
+    client.apply(client.study("s").info().spec.model_copy(update={"constraints": ["ms <= 9"]}))
+    Path("go").touch()
+    worker.ends()
+    assert client.study("s").best.metrics == {"value": 1, "ms": 5}
+
+
+def test_a_worker_does_not_serve_the_namesake_of_its_study(client, start):
+    file = write_study(WAITS)
+    worker = start("worker", file)
+    noted("started")
+    worker.send_signal(signal.SIGSTOP)
+    client.study("s").delete()
+    namesake = client.create_study(file)
+    worker.send_signal(signal.SIGCONT)
+    Path("go").touch()
+    assert "another has its name" in worker.ends(1)
+    assert attempts(namesake.trial(0)) == ["released"]
+
+
+def test_run_resumes_after_ctrl_c_and_ends_with_a_command_that_reproduces_the_best(start):
+    script = """
+        if os.environ.get("GRASPD_TRIAL_NUMBER") == "3":
+            note("started"); wait_for("go")
+        print("value=" + sys.argv[1].partition("=")[2])
+    """
+    file = write_study(script, max_trials=6)
+    first = start("run", file)
+    noted("started")
+    first.send_signal(signal.SIGINT)
+    assert "The same command resumes it" in first.ends(128 + signal.SIGINT)
+    Path("go").touch()
+    output = graspd("run", file).stdout
+    assert "6 of 6 (6 complete)" in output
+    command = output.partition("To reproduce it:\n")[2].splitlines()[0]
+    best = json.loads(graspd("best", "--json").stdout)
+    assert subprocess.check_output(command, shell=True, text=True) == f"value={best['value']}\n"
+
+
+def test_run_shows_live_totals_on_a_terminal():
+    file = write_study('os.environ["GRASPD_TRIAL_NUMBER"] == "2" and wait_for("go"); print("value=1")', max_trials=3)
+    screen, terminal = pty.openpty()
+    with subprocess.Popen([*GRASPD, "run", file], stdout=terminal, stderr=terminal) as run:
+        os.close(terminal)
+        try:
+            shown = b""
+            while b"\r\x1b[K2/3 done, 1 running, 0 failed, best value=1, about " not in shown:
+                shown += os.read(screen, 4096)
+        finally:
+            Path("go").touch()
+    os.close(screen)
+    assert run.returncode == 0
+
+
+def test_the_worked_example_runs():
+    done = graspd("run", ROOT / "examples/worked/study.yaml", "--workers", 2)
+    assert "150 of 150 (150 complete)" in done.stdout
+
+
+def test_check_runs_the_digits_example_and_stores_nothing():
+    shown = graspd("check", ROOT / "examples/digits/study.yaml").stdout
+    assert "train.py --preprocess=none --layers=1" in shown
+    assert "Step 15: val_loss=" in shown
+    assert float(shown.rpartition("accuracy=")[2].partition(",")[0]) > 0.8
+    assert os.listdir() == []
+
+
+def test_check_says_why_a_trial_failed():
+    done = graspd("check", write_study("print('loss is 3')"), ok=False)
+    assert "| loss is 3" in done.stdout
+    assert "(no_metric)" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "s.json", "--max-time", "soon"], "--max-time: a duration"),
+        (["run", "s.json", "--", "train", "--a={y}"], "{y} is not a parameter"),
+        (["run", "s.json", "--lease", "0"], "--lease"),
+        (["worker", "s.json", "t.json", "--", "train"], "serves one study"),
+        (["worker", "s"], "give its file, or a command"),
+    ],
+)
+def test_bad_input_gets_one_line_and_stores_nothing(arguments, message):
+    write_study("")
+    (line,) = graspd(*arguments, ok=False).stderr.splitlines()
+    assert message in line
+    assert not Path("graspd.db").exists()
