@@ -97,7 +97,7 @@ def main():
         print(f"{' '.join(key):28}" + "".join(f"{rate:7.0f} ({n:3})" for n, rate in by_clients.items()), flush=True)
 
     print("Trials per second (clients)")
-    with tempfile.TemporaryDirectory(dir=".") as directory, Cluster() as cluster:
+    with tempfile.TemporaryDirectory() as directory, Cluster() as cluster:
 
         def place(storage):
             return (

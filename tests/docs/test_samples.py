@@ -36,7 +36,9 @@ def label(page):
     return str(page.relative_to(ROOT))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if "benchmarks" not in label(page) and script_of(page)], ids=label)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "benchmarks" not in label(page) and script_of(page)], ids=label
+)
 def test_the_samples_run(page, request):
     if "<!-- needs a coordinator -->" in page.read_text():
         request.getfixturevalue("url")
