@@ -1,4 +1,4 @@
-"""The dashboard beside optuna-dashboard: python -m benchmarks.dashboard [speed] [load] [screenshots]"""
+"""The dashboard beside optuna-dashboard: python -m benchmarks.dashboard [ours] [peer] [load] [screenshots]"""
 
 import argparse
 import asyncio
@@ -21,6 +21,7 @@ import aiohttp
 import httpx
 import optuna
 import uvloop
+from playwright.sync_api import TimeoutError as BrowserTimeout
 
 from benchmarks.load import SPACE, poster, sphere, trials_per_second
 from graspd import Client
@@ -139,14 +140,8 @@ def serving_copy(path):
 
 
 @contextmanager
-def ours(path, name):
-    """Gives a function that makes a link."""
-    with serving_copy(path) as server, Client(server.url, TOKEN) as client:
-        yield lambda: login_link(client, name)
-
-
-@contextmanager
 def peer(path):
+    """Gives a function that makes a link to its study."""
     port = free_port()
     command = [Path(sys.executable).with_name("optuna-dashboard"), "--quiet", "--port", str(port), f"sqlite:///{path}"]
 
@@ -164,40 +159,49 @@ def peer(path):
             process.kill()
 
 
-def show(page, link, drawn):
+def show(page, link, drawn, patience=60):
     page.goto(link, wait_until="commit")
-    page.wait_for_function(f"() => {drawn}", timeout=600_000)
+    page.wait_for_function(f"() => {drawn}", timeout=1000 * patience)
     page.evaluate("() => new Promise((painted) => requestAnimationFrame(() => setTimeout(painted)))")
 
 
-def first_view(browser, link, drawn):
+def first_view(browser, link, drawn, patience):
     """Seconds, and megabytes as sent and unpacked, in a browser with an empty cache."""
     with browser.new_context(viewport=WINDOW) as context:
         page = context.new_page()
         started = time.perf_counter()
-        show(page, link, drawn)
+        show(page, link, drawn, patience)
         seconds = time.perf_counter() - started
         entries = page.evaluate("() => performance.getEntries().map((entry) => entry.toJSON())")
     return seconds, *(sum(each.get(key, 0) for each in entries) / 1e6 for key in ("transferSize", "decodedBodySize"))
 
 
-def speed(directory, rounds):
-    print(f"First view of {TRIALS:,} trials: median of {rounds} (range)")
-    contenders = {
-        "graspd": (lambda: ours(directory / "large.db", "large"), OURS_DRAWN),
-        "optuna-dashboard": (lambda: peer(directory / "large-optuna.db"), PEER_DRAWN),
-    }
+def report(label, views):
+    seconds, sent, unpacked = zip(*views, strict=True)
+    timing = f"{statistics.median(seconds):6.2f} s ({min(seconds):.2f} to {max(seconds):.2f}, n={len(views)})"
+    print(f"{label:39}{timing} {max(sent):7.2f} MB sent {max(unpacked):7.2f} unpacked", flush=True)
+
+
+def peer_speed(directory, arguments):
+    """Once, as it takes minutes."""
+    with chromium() as browser, peer(directory / "large-optuna.db") as link:
+        try:
+            report(
+                "optuna-dashboard, server just started", [first_view(browser, link(), PEER_DRAWN, arguments.patience)]
+            )
+        except BrowserTimeout:
+            print(f"optuna-dashboard: not drawn after {arguments.patience:.0f} s")
+
+
+def our_speed(directory, arguments):
+    views = {"server just started": [], "second visitor": []}
     with chromium() as browser:
-        for label, (serve, drawn) in contenders.items():
-            views = {"server just started": [], "second visitor": []}
-            for _ in range(rounds):
-                with serve() as link:
-                    for results in views.values():
-                        results.append(first_view(browser, link(), drawn))
-            for when, results in views.items():
-                seconds, sent, unpacked = zip(*results, strict=True)
-                timing = f"{statistics.median(seconds):6.2f} s ({min(seconds):.2f} to {max(seconds):.2f})"
-                print(f"{label:17}{when:20}{timing} {max(sent):7.2f} MB sent {max(unpacked):7.2f} unpacked", flush=True)
+        for _ in range(arguments.rounds):
+            with serving_copy(directory / "large.db") as server, Client(server.url, TOKEN) as client:
+                for results in views.values():
+                    results.append(first_view(browser, login_link(client, "large"), OURS_DRAWN, arguments.patience))
+    for when, results in views.items():
+        report(f"graspd, {when}", results)
     with serving_copy(directory / "large.db") as server, Client(server.url, TOKEN) as client:
         study = client.study("large")
         since = study.history().revision
@@ -235,36 +239,41 @@ async def work(url, seconds):
         return await trials_per_second(post, "large", CLIENTS, seconds)
 
 
-def throughput(directory, dashboards, seconds=10):
-    """Each run starts from the same trials, and is timed once the pages have had their first view."""
+def watched_rate(url):
+    """Trials and the pages' requests per second, once the pages have had their first view."""
     fork = multiprocessing.get_context("fork")
     requests = fork.Value("i")
-    with serving_copy(directory / "large.db") as server:
-        watcher = fork.Process(target=lambda: dashboards and uvloop.run(watch(server.url, requests)), daemon=True)
-        watcher.start()
-        uvloop.run(work(server.url, 4))
-        before, rate = requests.value, uvloop.run(work(server.url, seconds))
-        asked = (requests.value - before) / seconds
-        if dashboards and not watcher.is_alive():
-            sys.exit("the dashboards failed")
-        watcher.kill()
-        watcher.join()
-    return rate, asked
+    watcher = fork.Process(target=lambda: uvloop.run(watch(url, requests)), daemon=True)
+    watcher.start()
+    uvloop.run(work(url, 2.5))
+    before, rate = requests.value, uvloop.run(work(url, PANEL_SECONDS))
+    if not watcher.is_alive():
+        sys.exit("the dashboards failed")
+    watcher.kill()
+    watcher.join()
+    return rate, (requests.value - before) / PANEL_SECONDS
 
 
-def load(directory, rounds):
+def load(directory, arguments):
+    """A machine's speed drifts, so each watched period is set against the two around it."""
     print(f"Trials per second of {CLIENTS} clients, from {TRIALS:,} trials on")
     costs = []
-    for index in range(rounds):
-        runs = {shown: throughput(directory, shown) for shown in ((False, True), (True, False))[index % 2]}
-        (alone, _), (watched, asked) = runs[False], runs[True]
-        costs.append(1 - watched / alone)
-        print(f"{alone:6.0f} alone {watched:6.0f} with {DASHBOARDS} dashboards ({asked:.0f} requests/s)", flush=True)
-    print(f"Cost: median {statistics.median(costs):.1%}, from {min(costs):.1%} to {max(costs):.1%}")
+    with serving_copy(directory / "large.db") as server:
+        uvloop.run(work(server.url, 2.5))
+        after = uvloop.run(work(server.url, PANEL_SECONDS))
+        for _ in range(arguments.rounds):
+            before, (watched, asked) = after, watched_rate(server.url)
+            after = uvloop.run(work(server.url, PANEL_SECONDS))
+            costs.append(1 - 2 * watched / (before + after))
+            print(
+                f"{before:6.0f} before {watched:6.0f} watched ({asked:.0f} requests/s) {after:6.0f} after", flush=True
+            )
+    print(f"{DASHBOARDS} dashboards cost {statistics.median(costs):.1%} ({min(costs):.1%} to {max(costs):.1%})")
 
 
 def screenshots(directory, _):
-    looks = {"light": ("light", WINDOW), "dark": ("dark", WINDOW), "narrow": ("light", {"width": 390, "height": 1600})}
+    wide = WINDOW | {"height": 925}
+    looks = {"light": ("light", wide), "dark": ("dark", wide), "narrow": ("light", {"width": 390, "height": 1600})}
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         client = stack.enter_context(Client(stack.enter_context(ServeProcess(scratch / "mlp.db")).url, TOKEN))
@@ -294,10 +303,11 @@ def prepare(directory):
 
 
 def main():
-    parts = {"speed": speed, "load": load, "screenshots": screenshots}
+    parts = {"ours": our_speed, "peer": peer_speed, "load": load, "screenshots": screenshots}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["speed", "load"], help=", ".join(parts))
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("parts", nargs="*", default=["ours", "peer", "load"], help=", ".join(parts))
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--patience", type=float, default=600, help="seconds to wait for a first view")
     parser.add_argument("--keep", type=Path, help="a directory for the screenshots, and for databases to reuse")
     arguments = parser.parse_args()
     if not parts.keys() >= set(arguments.parts) or ("screenshots" in arguments.parts and not arguments.keep):
@@ -309,7 +319,7 @@ def main():
         for part in arguments.parts:
             if part != "screenshots":
                 prepare(directory)
-            parts[part](directory, arguments.rounds)
+            parts[part](directory, arguments)
 
 
 if __name__ == "__main__":

@@ -16,18 +16,25 @@ BRANCHED = {
 }
 
 
+def _told(outcome):
+    return {{str: "error", dict: "metrics"}.get(type(outcome), "value"): outcome}
+
+
 def play(study, function, count, **ask):
     """`function` gives a value, a dict of metrics, or the text of an error."""
     for trial in study.ask(count=count, **ask).trials:
-        outcome = function(trial.params)
-        key = {str: "error", dict: "metrics"}.get(type(outcome), "value")
-        study.tell(trial.number, attempt=trial.attempt, **{key: outcome})
+        study.tell(trial.number, attempt=trial.attempt, **_told(function(trial.params)))
     return study
 
 
-def searched(client, function, count=200, **settings):
-    """A random search that has spent its budget."""
-    return play(client.create_study(spec(**{"space": CUBE, "max_trials": count, **settings})), function, count)
+def searched(client, function, count=200, space=CUBE, **settings):
+    """The results of a random search, imported, which is far quicker than telling each."""
+    source = client.create_study(spec(name="source", space=space))
+    points = [trial.params for trial in source.ask(count=count).trials]
+    source.delete()
+    study = client.create_study(spec(space=space, **settings))
+    study.add({"params": params, **_told(function(params))} for params in points)
+    return study
 
 
 def with_values(client, values, **settings):

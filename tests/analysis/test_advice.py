@@ -55,7 +55,7 @@ def test_best_point_at_an_edge(client, parameter, sign, fix):
 def test_widening_the_range_ends_the_edge_advice(client):
     study = searched(client, lambda p: -p["x"], 60, space={"x": unit()})
     assert of_kind(study, "edge")
-    client.apply(spec(space={"x": unit(0, 1.5)}, max_trials=60))
+    client.apply(spec(space={"x": unit(0, 1.5)}))
     assert not of_kind(study, "edge")
 
 
@@ -78,7 +78,7 @@ def test_failures_in_a_corner_come_with_a_rule_that_avoids_it(client):
     study = searched(client, function)
     (advice,) = of_kind(study, "failing_region")
     rule = advice.fix.split('"')[1]
-    client.apply(spec(space=CUBE, max_trials=400, require=[rule]))
+    client.apply(spec(space=CUBE, require=[rule]))
     before = study.info().counts.failed
     assert play(study, function, 200).info().counts.failed - before < before / 5
 

@@ -58,13 +58,18 @@ def test_diverged_trials_do_not_hide_the_other_parameters(client):
     assert min(found["a"], found["b"]) > 0.03 > max(found["c"], found["d"])
 
 
-def test_trials_stopped_early_count_as_bad(client):
+def test_trials_stopped_early_count_but_the_training_that_they_lack_does_not(client):
     study, rng = client.create_study(spec(space=CUBE)), random.Random(0)
-    points = [{name: rng.random() for name in CUBE} for _ in range(200)]
-    study.add({"params": p, "value": p["b"], "stopped": p["a"] > 0.3} for p in points)
+    points = [{name: rng.random() for name in CUBE} for _ in range(300)]
+    # Among the survivors `a` does nothing. `c` happens to go with being stopped, as when a sampler moves on.
+    stopped = [p["a"] > 0.5 or (p["c"] > 0.5 and p["b"] > 0.5) for p in points]
+    study.add(
+        {"params": p, "value": 4 * max(0, p["a"] - 0.5) + p["b"] + 5 * is_stopped, "stopped": is_stopped}
+        for p, is_stopped in zip(points, stopped, strict=True)
+    )
     found = shares(study)
-    assert found["a"] > 0.3
-    assert found["c"] < 0.02
+    assert found["a"] > 0.6
+    assert found["c"] < 0.03
 
 
 def test_noise_is_reported_as_unexplained(client):

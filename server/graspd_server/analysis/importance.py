@@ -31,11 +31,11 @@ _WIDEST_GAP = 12
 
 @dataclass(frozen=True)
 class Sample:
-    """A copy of the trials that a model is fitted to. `shortfall` is 0 if complete, and more the earlier stopped."""
+    """A copy of the trials that a model is fitted to. `stage` groups those stopped at about the same step."""
 
     codes: Floats
     values: Floats
-    shortfall: Floats
+    stage: Floats
     sign: int
 
 
@@ -47,19 +47,26 @@ def sample(table: Table, metric: str) -> Sample:
     usable = table.evidence & (table.has("state", "complete") | stopped) & ~np.isnan(values)
     numbers = thin(np.flatnonzero(usable), int(np.clip(_CELLS // len(spec.space), *_TRIALS)))
     numbers = numbers[(table.codes[numbers] != UNKNOWN).all(axis=1)]
-    shortfall = np.where(stopped[numbers], 1 / (1 + np.nan_to_num(table["step"][numbers])), 0)
+    stage = np.where(stopped[numbers], 1 + np.rint(2 * np.log2(1 + np.nan_to_num(table["step"][numbers]))), 0)
     sign = next((objective.sign for objective in spec.objective if objective.metric == metric), 1)
-    return Sample(table.codes[numbers], values[numbers], shortfall, sign)
+    return Sample(table.codes[numbers], values[numbers], stage, sign)
 
 
-def _compressed(losses: Floats, shortfall: Floats) -> Floats:
-    """Between values and ranks: the order is kept, with stopped trials last, but wide gaps are narrowed."""
-    levels, counts = np.unique(losses, return_counts=True)
+def _as_final(losses: Floats, stage: Floats) -> Floats:
+    """A partial loss lacks the rest of the training. A trial that only just failed to go on is taken to be as good
+    as a middling complete one, and the others of its stage to be as far behind it as they were."""
+    losses, complete = losses.copy(), stage == 0
+    for each in np.unique(stage[~complete]) if complete.any() else ():
+        losses[stage == each] += np.median(losses[complete]) - losses[stage == each].min()
+    return losses
+
+
+def _compressed(losses: Floats) -> Floats:
+    """Between values and ranks: the order is kept, but wide gaps are narrowed."""
+    levels, level_of, counts = np.unique(losses, return_inverse=True, return_counts=True)
     gaps = np.diff(levels)
-    widest = _WIDEST_GAP * np.median(gaps) * (counts[1:] + counts[:-1]) / 2 if len(gaps) else 0
-    ladder = np.concatenate([[0], np.minimum(gaps, widest).cumsum()]).repeat(counts)
-    _, group, sizes = np.unique(np.column_stack([shortfall, losses]), axis=0, return_inverse=True, return_counts=True)
-    return np.asarray(ladder[sizes.cumsum() - 1][group.ravel()])
+    widest = _WIDEST_GAP * np.median(gaps) * (counts[1:] + counts[:-1]) / 2
+    return np.asarray(np.concatenate([[0], np.minimum(gaps, widest).cumsum()])[level_of])
 
 
 class Model:
@@ -77,11 +84,11 @@ class Model:
 
     def _fit(self) -> None:
         trials = self._trials
-        self._unit = np.abs(trials.values).max() or 1.0
-        targets = self._losses = trials.sign * trials.values / self._unit  # or squares could overflow
+        self._unit = np.abs(trials.values).max() or 1.0  # or squares could overflow
+        targets = self._losses = _as_final(trials.sign * trials.values / self._unit, trials.stage)
         least, lower, upper, most = np.quantile(targets, [0, 0.25, 0.75, 1])
-        if trials.shortfall.any() or most - least > _SKEW * min(lower - least, most - upper):
-            targets, self._facts["scale"] = _compressed(targets, trials.shortfall), "compressed"
+        if most - least > _SKEW * min(lower - least, most - upper):
+            targets, self._facts["scale"] = _compressed(targets), "compressed"
         self._targets = targets
         if targets.min() < targets.max():
             self._edges = [self._edges_of(column) for column in range(self._encoding.dimension)]
@@ -138,7 +145,7 @@ class Model:
 
     def _in_units(self, targets: Floats) -> Floats:
         losses = np.interp(targets, np.sort(self._targets), np.sort(self._losses))
-        return np.asarray(self._trials.sign * self._unit * losses)
+        return np.asarray(self._trials.sign * self._unit * losses.clip(-1, 1))
 
     def _probes(self, positions: Indices, rng: np.random.Generator) -> Floats:
         """Trials' codes with their inactive parameters drawn too, ready for a parent that switches them on."""

@@ -39,7 +39,7 @@ function Pulse({ study: { name, info, spec } }) {
     isRunning && spec.max_trials && finished >= 3 && Object.values(spec.stop).every((rule) => rule === null);
   const outcomes = counts.complete + counts.stopped + counts.failed;
   const imported = STATES.reduce((sum, state) => sum + counts[state], 0) - spent;
-  const latest = info.progressed_at ? `last ${ago(info.progressed_at, now)}` : "none yet";
+  const latest = info.progressed_at ? `last result ${ago(info.progressed_at, now)}` : "none yet";
   const failedTrials = linkTo(name, "trials", { state: "failed" });
   const failures = html`<a href=${failedTrials}>${percent(counts.failed / outcomes)} of outcomes</a>`;
   const secondsLeft = (info.elapsed / finished) * Math.max(0, spec.max_trials - finished);
