@@ -15,7 +15,7 @@ import scipy
 
 from graspd.fields import Params
 from graspd.space import ChoiceParameter, Space, parents_first
-from graspd_server.search.arrays import Floats, Indices, Mask
+from graspd_server.search.arrays import Floats, Indices, Mask, into_cube
 from graspd_server.search.axes import INACTIVE, UNKNOWN, axis_of
 
 _TAIL = 1e-9  # the outermost quantile of a normal parameter, six deviations out
@@ -24,8 +24,9 @@ _TAIL = 1e-9  # the outermost quantile of a normal parameter, six deviations out
 class Encoding:
     """Converts between params, codes and rows.
 
-    `names`, `sizes` (how many values; inf for no end), `discrete` and `choice` have one entry per column.
-    `order` lists the columns with parents first, and `conditions` maps a column to its (parent, codes) pairs.
+    `names`, `sizes` (how many values; inf for no end), `discrete`, `choice` and `coarse` (few values) have one entry
+    per column. `order` lists the columns with parents first, and `conditions` maps a column to its
+    (parent, codes) pairs.
     """
 
     def __init__(self, space: Space) -> None:
@@ -45,6 +46,7 @@ class Encoding:
         self.sizes = np.array([parameter.size or np.inf for parameter in space.values()], dtype=float)
         self.discrete = np.array([axis.discrete for axis in self.axes])
         self.choice = np.array([axis.choice for axis in self.axes])
+        self.coarse = self.sizes <= 20
         self.weights = {
             column[name]: np.divide(parameter.weights, sum(parameter.weights))
             for name, parameter in space.items()
@@ -75,7 +77,7 @@ class Encoding:
     def snap(self, rows: Floats) -> tuple[Floats, Mask]:
         """The nearest points of the space, and their active masks."""
         if self._plain:
-            return np.minimum(np.maximum(rows, 0.0), 1.0), np.ones(rows.shape, dtype=bool)
+            return into_cube(rows), np.ones(rows.shape, dtype=bool)
         codes = self.to_codes(rows)
         return self.to_rows(codes), codes != INACTIVE
 
@@ -86,13 +88,13 @@ class Encoding:
 
     def numbers(self, rows: Floats) -> Floats:
         """Rows in the user's units, with no rounding. A listed parameter's unit is its index."""
-        numbers: Floats = np.minimum(np.maximum(rows, 0.0), 1.0)
+        numbers: Floats = into_cube(rows)
         if self._normals.size:
             numbers[:, self._normals] = scipy.special.ndtri(numbers[:, self._normals].clip(_TAIL, 1 - _TAIL))
         numbers = self._start + self._width * numbers
         if self._logs.size:
             numbers[:, self._logs] = np.exp(numbers[:, self._logs])
-        return numbers
+        return np.asarray(numbers)
 
     def to_codes(self, rows: Floats, *, masked: bool = True) -> Floats:
         """The nearest points of the space. Unless `masked`, inactive parameters keep a value."""
@@ -100,7 +102,7 @@ class Encoding:
         if not self._plain:
             codes = np.where(self.discrete, np.rint((codes - self._origin) / self._step), codes)
         codes = np.minimum(np.maximum(codes, self._first), self._last) + 0.0
-        return self._mask(codes) if masked else codes
+        return self.mask(codes) if masked else codes
 
     def to_rows(self, codes: Floats) -> Floats:
         """A value that the space no longer has gives a coordinate outside [0, 1]."""
@@ -114,20 +116,21 @@ class Encoding:
             rows[codes == UNKNOWN] = UNKNOWN
         if self.conditions:
             rows[codes == INACTIVE] = 0.5
-        return rows
+        return np.asarray(rows)
 
     def encode(self, points: Sequence[Params]) -> Floats:
         """Codes for points of this space or of an earlier version of it."""
         readers = self._readers
         flat = [code(point[name]) if name in point else absent for point in points for name, code, absent in readers]
-        return self._mask(np.array(flat).reshape(len(points), self.dimension))
+        return self.mask(np.array(flat).reshape(len(points), self.dimension))
 
     def decode(self, codes: Floats) -> Params:
         """The params of one point."""
         columns = zip(self.names, self.axes, codes.tolist(), strict=True)
         return {name: axis.value(code) for name, axis, code in columns if code != INACTIVE}
 
-    def _mask(self, codes: Floats) -> Floats:
+    def mask(self, codes: Floats) -> Floats:
+        """Marks the inactive parameters, in place."""
         for column, conditions in self.conditions.items():
             for parent, allowed in conditions:
                 codes[~(codes[:, parent, None] == allowed).any(axis=1), column] = INACTIVE

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from graspd.spec import StudySpec
 from graspd.wire import Trial
-from graspd_server.search.arrays import Floats, Mask
+from graspd_server.search.arrays import Floats, Mask, into_cube
 from graspd_server.search.axes import INACTIVE
 from graspd_server.search.encoding import Encoding, key
 
@@ -50,7 +50,8 @@ class History:
         feasible  (n,)    complete and within every constraint
 
     `seen` holds the `key` of every point handed out. `changes` lists trial numbers as they were observed, so
-    that a reader can catch up from the length it last saw.
+    that a reader can catch up from the length it last saw. `phases` maps each phase that a sampler has noted to
+    the latest trial with it.
     """
 
     def __init__(self, spec: StudySpec, encoding: Encoding) -> None:
@@ -67,6 +68,7 @@ class History:
         self._known: set[int] = set()
         self.seen: set[int] = set()
         self.changes: list[int] = []
+        self.phases: dict[str, int] = {}
 
     def __len__(self) -> int:
         return self._size
@@ -104,9 +106,10 @@ class History:
         if new := [trial for trial in trials if trial.number not in self._known]:
             self._place(new)
         index = np.array(numbers)
-        states, outcomes = zip(*map(self._read, trials), strict=True)
-        self._state[index] = self._inside[index] * states
-        self._outcomes[index] = outcomes
+        # One flat list, since a list for each trial of a large batch keeps the garbage collector busy.
+        table = np.array([entry for trial in trials for entry in self._read(trial)]).reshape(len(trials), -1)
+        self._state[index] = self._inside[index] * table[:, 0]
+        self._outcomes[index] = table[:, 1:]
         self.changes += numbers
 
     def _place(self, trials: list[Trial]) -> None:
@@ -115,15 +118,19 @@ class History:
         codes = self._encoding.encode([trial.params for trial in trials])
         rows = self._encoding.to_rows(codes)
         self._inside[index] = np.abs(rows - 0.5).max(axis=1) <= 0.5 + _MARGIN
-        self._rows[index] = np.minimum(np.maximum(rows, 0.0), 1.0)
+        self._rows[index] = into_cube(rows)
         self._active[index] = codes != INACTIVE
         self._known.update(numbers)
         self.seen.update(map(key, codes))
+        for trial in trials:
+            if trial.note:
+                self.phases[trial.note.phase] = max(trial.number, self.phases.get(trial.note.phase, 0))
 
-    def _read(self, trial: Trial) -> tuple[int, list[float]]:
+    def _read(self, trial: Trial) -> list[float]:
+        """Its state, then its losses and excesses."""
         state = State.IGNORED if trial.excluded or trial.cause == "lost" else _STATES[trial.state]
         if state != State.COMPLETE and state != State.STOPPED:
-            return state, self._no_outcome
+            return [state, *self._no_outcome]
         metrics = trial.metrics
         outcome = [sign * _finite(metrics.get(metric)) for metric, sign in self._objectives]
         for bound in self._bounds:
@@ -131,8 +138,8 @@ class History:
             excess = bound.excess(value)
             outcome.append(math.ulp(value) if excess == 0 and not bound.holds(value) else excess)
         if state == State.COMPLETE and any(map(math.isnan, outcome)):
-            return State.IGNORED, self._no_outcome  # older than a metric that the study now needs
-        return state, outcome
+            return [State.IGNORED, *self._no_outcome]  # older than a metric that the study now needs
+        return [state, *outcome]
 
     def _grow(self, size: int) -> None:
         self._size = max(self._size, size)

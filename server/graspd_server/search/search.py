@@ -1,6 +1,7 @@
 """One study's search: trials in, suggestions out."""
 
 import logging
+import pkgutil
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,6 +15,7 @@ from graspd_server.search.encoding import Encoding
 from graspd_server.search.history import History
 from graspd_server.search.leftovers import Leftovers
 from graspd_server.search.samplers import SAMPLERS
+from graspd_server.search.samplers.base import Sampler
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +29,9 @@ class Search:
         self.history = History(spec, self.encoding)
         self._rules = [Rule(text) for text in spec.require]
         self._leftovers = Leftovers(self.encoding, self._rules, self.history)
-        self._sampler = SAMPLERS[spec.sampler.name](spec, self.encoding, self.history, seed)
+        self._sampler: Sampler = pkgutil.resolve_name(SAMPLERS[spec.sampler.name])(
+            spec, self.encoding, self.history, seed
+        )
 
     def observe(self, trials: Sequence[Trial]) -> None:
         """Adds trials, or replaces those with the same numbers."""

@@ -1,13 +1,10 @@
-"""The samplers, by the name that a study gives them."""
+"""The samplers, by the name that a study gives them. Each is imported when first used, as scipy is slow to load."""
 
-from graspd_server.search.samplers.base import Sampler
-from graspd_server.search.samplers.random import RandomSampler
-
-SAMPLERS: dict[str, type[Sampler]] = {
-    "auto": RandomSampler,
-    "gp": RandomSampler,
-    "grasp": RandomSampler,
-    "grid": RandomSampler,
-    "random": RandomSampler,
-    "tpe": RandomSampler,
+SAMPLERS = {
+    "auto": "graspd_server.search.samplers.auto:AutoSampler",
+    "gp": "graspd_server.search.samplers.gp:GpSampler",
+    "grasp": "graspd_server.search.samplers.grasp:GraspSampler",
+    "grid": "graspd_server.search.samplers.grid:GridSampler",
+    "random": "graspd_server.search.samplers.random:RandomSampler",
+    "tpe": "graspd_server.search.samplers.tpe:TpeSampler",
 }

@@ -1,0 +1,126 @@
+"""The Gaussian process's covariance, and the prior on its parameters.
+
+n trials, d parameters, of which t may be turned:
+
+    points  (n, f)  numbers as they are, and each choice as a corner of a simplex with sides of 1
+    x       (n, f)  points after turning and dividing by the length scales
+    θ               d log length scales, log noise, smoothness β, the warp's two, then a t×t turn
+
+    k = (1 + r + β·r²/3)·exp(−r) + trend·x·x', with r = √5·|x − x'|
+
+β = 1 is the Matérn-5/2 kernel and β = 0 the rougher Matérn-3/2. The turn mixes axes, for valleys that run across them.
+"""
+
+import numpy as np
+
+from graspd_server.search.arrays import Floats, Mask
+from graspd_server.search.encoding import Encoding
+
+_CORNERS = 32  # a longer list of choices gets nearly orthogonal random corners
+_TURNED = 12  # the turn has t² parameters, too many to learn beyond this
+
+
+class Kernel:
+    """`plain` gives the squared-exponential kernel. The prior's constants are heuristic."""
+
+    def __init__(self, encoding: Encoding, *, trend: float = 0.0, turned: bool = False, plain: bool = False) -> None:
+        self._encoding, self._trend, self._plain = encoding, trend, plain
+        self._numbers, self._choices = np.flatnonzero(~encoding.choice), np.flatnonzero(encoding.choice)
+        self._corners = [_corners(int(size)) for size in encoding.sizes[self._choices]]
+        choices = np.repeat(self._choices, [corners.shape[1] for corners in self._corners])
+        self._column = np.concatenate([self._numbers, choices])
+        fine = [i for i, c in enumerate(self._numbers) if not encoding.coarse[c] and c not in encoding.conditions]
+        self.turned = np.array(fine if turned and 2 <= len(fine) <= _TURNED else [], dtype=np.intp)
+        d, t = encoding.dimension, len(self.turned)
+        self._off_diagonal = 1 - np.eye(t)
+        self.lengths, self.noise, self.smoothness = slice(d), d, d + 1
+        self.warp, self.turn = slice(d + 2, d + 4), slice(d + 4, None)
+        lengths = np.log(0.28 * np.sqrt(d) * np.where(encoding.choice, 3.0, 1.0))
+        # The prior's mean and deviation, then the bounds.
+        table = [
+            *((length, 1.2, length - 7, length + 6) for length in lengths),
+            (np.log(1e-3), 2.5, np.log(1e-8), 1.0),
+            (0.7, 0.4, 0.0, 1.0),
+            (np.log(0.5), 1.5, np.log(0.02), 5.0),
+            (0.0, 0.6, -2.0, 2.0),
+            *[(0.0, 1 / np.sqrt(t or 1), -10.0, 10.0)] * t**2,
+        ]
+        self.prior, self._deviations, self.lower, self.upper = np.array(table).T.copy()
+
+    def surprise(self, theta: Floats) -> tuple[float, Floats]:
+        """The negative log prior and its gradient."""
+        gap = theta - self.prior
+        gradient = gap / self._deviations**2
+        # Length scales share a common factor, whose variance is `shared` times their own.
+        lengths, shared = gap[self.lengths], 0.2
+        gradient[self.lengths] -= gradient[self.lengths].sum() * shared / (1 + shared * len(lengths))
+        # A very short scale explains any few results, so it needs more evidence than a very long one.
+        gradient[self.lengths] += 3 * np.minimum(lengths, 0)
+        return float(0.5 * gradient @ gap), gradient
+
+    def embed(self, rows: Floats, active: Mask) -> Floats:
+        if not self._choices.size:
+            return rows - 0.5
+        indices = self._encoding.indices(rows, self._choices)
+        corners = zip(self._corners, indices.T, self._choices, strict=True)
+        return np.hstack([rows[:, self._numbers] - 0.5, *(table[i] * active[:, c, None] for table, i, c in corners)])
+
+    def scale(self, points: Floats, theta: Floats) -> Floats:
+        if t := len(self.turned):
+            points = points.copy()
+            points[:, self.turned] += points[:, self.turned] @ (theta[self.turn].reshape(t, t) * self._off_diagonal)
+        return np.asarray(points * np.exp(-theta[self._column]))
+
+    def variance(self, x: Floats) -> Floats:
+        return np.asarray(1 + self._trend * np.einsum("ij,ij->i", x, x))
+
+    def covariance(self, a: Floats, b: Floats, theta: Floats) -> Floats:
+        # This is where the time goes, hence the arithmetic in place.
+        k = _squared_distances(a, b)
+        if self._plain:
+            np.exp(-0.1 * k, out=k)
+        else:
+            r = np.sqrt(k)
+            k *= theta[self.smoothness] / 3
+            k += r
+            k += 1
+            k *= np.exp(np.negative(r, out=r), out=r)
+        if self._trend:
+            k += self._trend * a @ b.T
+        return k
+
+    def gradient(self, points: Floats, theta: Floats, w: Floats) -> Floats:
+        """½·tr(w·∂K/∂θ) for a symmetric w, where K includes the noise."""
+        x = self.scale(points, theta)
+        squares = _squared_distances(x, x)
+        gradient = np.zeros(len(theta))
+        if self._plain:
+            pull = w * np.exp(-0.1 * squares)
+        else:
+            r, beta = np.sqrt(squares), theta[self.smoothness]
+            pull = w * np.exp(-r)
+            gradient[self.smoothness] = np.vdot(pull, squares) / 6
+            pull *= 5 * beta / 3 * r + 5 * (1 - 2 * beta / 3)
+        by_x = pull @ x - pull.sum(axis=1)[:, None] * x
+        if self._trend:
+            by_x += self._trend * w @ x
+        gradient[self.lengths] = -np.bincount(self._column, np.einsum("ij,ij->j", x, by_x))
+        gradient[self.noise] = 0.5 * np.exp(theta[self.noise]) * w.trace()
+        if self.turned.size:
+            by_turn = points[:, self.turned].T @ by_x[:, self.turned] * np.exp(-theta[self._column[self.turned]])
+            gradient[self.turn] = (by_turn * self._off_diagonal).ravel()
+        return gradient
+
+
+def _squared_distances(a: Floats, b: Floats) -> Floats:
+    """5·|a − b|² for every pair."""
+    squares: Floats = (-10 * a) @ b.T
+    squares += 5 * np.einsum("ij,ij->i", a, a)[:, None]
+    squares += 5 * np.einsum("ij,ij->i", b, b)
+    return np.abs(squares, out=squares)
+
+
+def _corners(size: int) -> Floats:
+    if size <= _CORNERS:
+        return np.asarray((np.eye(size) - 1 / size) / np.sqrt(2))
+    return np.asarray(np.random.default_rng(0).choice([-1.0, 1.0], (size, _CORNERS)) / np.sqrt(2 * _CORNERS))

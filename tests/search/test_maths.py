@@ -1,0 +1,115 @@
+"""The formulas, against independent answers."""
+
+import numpy as np
+import pytest
+from scipy import integrate, stats
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF, Matern
+
+from graspd_server.search.improvement import VolumeGain, log_expected_improvement
+from graspd_server.search.kernel import Kernel
+from graspd_server.search.parzen import Parzen, neighbour_gaps
+from graspd_server.search.posterior import Posterior, cost
+from graspd_server.search.surrogate import Surrogate
+from tests.search.studies import Study, floats
+
+TREE = {
+    "kind": {"type": "choice", "values": ["a", "b", "c"], "weights": [1, 2, 3]},
+    "x0": {"type": "float", "low": 0, "high": 1},
+    "x1": {"type": "float", "low": 0, "high": 1, "when": {"kind": "a"}},
+}
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def encoding_of(space):
+    return Study(space).search.encoding
+
+
+@pytest.mark.parametrize(
+    ("plain", "smoothness", "theirs"),
+    [
+        (False, 1.0, lambda lengths: Matern(lengths, nu=2.5)),
+        (False, 0.0, lambda lengths: Matern(lengths * np.sqrt(3 / 5), nu=1.5)),
+        (True, 0.0, RBF),
+    ],
+)
+def test_the_posterior_matches_scikit_learn(rng, plain, smoothness, theirs):
+    kernel = Kernel(encoding_of(floats(3)), plain=plain)
+    lengths, theta = np.array([0.3, 0.7, 2.0]), kernel.prior.copy()
+    theta[kernel.lengths], theta[kernel.noise], theta[kernel.smoothness] = np.log(lengths), np.log(0.01), smoothness
+    points, queries = rng.random((30, 3)), rng.random((10, 3))
+    z = np.sin(5 * points[:, 0]) + points[:, 1]
+    posterior = Posterior(kernel, theta, points[:25], z[:25])
+    posterior.assume(points[25:], lie=0.7)
+    z[25:] = 0.7
+    reference = GaussianProcessRegressor(theirs(lengths), alpha=0.01, optimizer=None).fit(points, z - posterior.level)
+    mean, deviation = reference.predict(queries, return_std=True)
+    expected = [mean + posterior.level, deviation * posterior.amplitude]
+    np.testing.assert_allclose(posterior.predict(queries), expected, rtol=1e-6)
+
+
+def test_a_believer_narrows_the_posterior_and_leaves_its_mean(rng):
+    kernel = Kernel(encoding_of(floats(2)))
+    posterior = Posterior(kernel, kernel.prior, rng.random((8, 2)), rng.random(8))
+    queries = rng.random((5, 2))
+    mean, deviation = posterior.predict(queries)
+    posterior.assume(queries[:2], lie=None)
+    np.testing.assert_allclose(posterior.predict(queries)[0], mean)
+    assert (posterior.predict(queries)[1][:2] < deviation[:2] / 2).all()
+
+
+@pytest.mark.parametrize("options", [{}, {"turned": True}, {"trend": 2.0}, {"plain": True}], ids=str)
+@pytest.mark.parametrize("warped", [True, False])
+def test_gradients_match_finite_differences(rng, options, warped):
+    encoding = encoding_of(floats(4) | TREE)
+    kernel = Kernel(encoding, **options)
+    arguments = kernel, kernel.embed(*encoding.snap(encoding.draw(20, rng))), rng.exponential(size=20), warped
+    theta = kernel.prior + 0.2 * rng.standard_normal(len(kernel.prior))
+    steps = 1e-5 * np.eye(len(theta))
+    differences = [(cost(theta + step, *arguments)[0] - cost(theta - step, *arguments)[0]) / 2e-5 for step in steps]
+    np.testing.assert_allclose(cost(theta, *arguments)[1], differences, atol=1e-5)
+
+
+def test_a_fit_finds_the_parameter_that_matters_and_a_warp_that_keeps_the_order(rng):
+    model, points = Surrogate([Kernel(encoding_of(floats(3)))]), rng.random((40, 3)) - 0.5
+    losses = np.exp(8 * np.sin(6 * points[:, 1]))
+    model.update(points, losses, refit=True)
+    assert 10 * model.lengths[1] < min(model.lengths[[0, 2]])
+    assert (np.diff(model.warp(np.sort([-1.0, *losses, 1e6]))) > 0).all()
+
+
+@pytest.mark.parametrize("mean", [-40.0, -2.0, 0.0, 1.0, 12.0])
+def test_expected_improvement_is_its_integral(mean):
+    expected, _ = integrate.quad(lambda y: -y * stats.norm.pdf(y, mean, 0.8), min(mean, 0) - 9, 0, epsabs=0)
+    assert log_expected_improvement(np.array([mean]), np.array([0.8]), 0.0) == pytest.approx(np.log(expected))
+
+
+def test_volume_gain_is_in_proportion_to_the_area_added(rng):
+    front = np.array([[0.0, 1.0], [1.0, 0.0]])
+    results, certain = np.array([[0.5, 0.5], [0.75, 0.6], [1.05, 1.05]]), np.full(3, 1e-6)
+    gains = [VolumeGain(front, np.full(2, 1.3), [np.asarray] * 2, rng) for _ in range(100)]
+    areas = np.mean([np.exp(gain.log_gain([(column, certain) for column in results.T])) for gain in gains], axis=0)
+    assert areas / areas[0] == pytest.approx([1, 0.25 * 0.4 / 0.25, 0], abs=0.08)
+
+
+@pytest.mark.parametrize("joint", [True, False])
+def test_a_parzen_density_integrates_to_one_and_matches_its_samples(rng, joint):
+    encoding = encoding_of(TREE)
+    rows, active = encoding.snap(rng.random((7, 3)))
+    parzen = Parzen(encoding, rows, active, rng.random(7), rng.uniform(0.05, 0.5, (7, 3)), 0.3, joint)
+    ticks = (np.arange(120) + 0.5) / 120
+    cells = np.stack(np.meshgrid([1 / 6, 3 / 6, 5 / 6], ticks, ticks, indexing="ij"), axis=-1).reshape(-1, 3)
+    masses = np.exp(parzen.log_density(*encoding.snap(cells))).reshape(3, 4, 30, 120).sum(axis=(2, 3)) / 120**2
+    assert masses.sum() == pytest.approx(1, abs=1e-3)
+    samples = parzen.sample(20_000, rng)
+    counts, *_ = np.histogram2d(samples[:, 0], samples[:, 1], (3, 4), [(0, 1), (0, 1)])
+    np.testing.assert_allclose(counts / 20_000, masses, atol=0.01)
+
+
+def test_neighbour_gaps_skip_inactive_trials():
+    rows, active = np.array([[0.3], [0.5], [0.1], [0.9]]), np.array([[True], [False], [True], [True]])
+    assert neighbour_gaps(rows, active)[[0, 2, 3], 0] == pytest.approx([0.6, 0.2, 0.6])
