@@ -48,22 +48,21 @@ def run(
     from graspd_worker.pool import Limits, Pool
 
     limits, shutdown = Limits(lease, max_time=max_time), Shutdown(grace)
-    with shutdown.on_signals():
-        source = Source.from_file(file, shared.command_of(context))
-        plan = plan_slots(slots, gpus_per_trial)
-        with _coordinator(db, host, port) as client:
-            study = client.create_study(source.spec, revert=True, new_command=new_command)
-            job = Job(study, source.recipe, trials_dir)
-            pool = Pool([job], plan, limits, shutdown)
-            if study.resume().state == "done":
-                job.close()
-            else:
-                _introduce([job], plan)
-                with closing(Progress(study)) as progress:
-                    pool.run(progress.settled, progress.tick)
-            _raise_errors(pool)
-            info = study.info()
-            print(*summary.headline(info), *summary.result(study, info), *_reproduction(job, info), sep="\n")
+    source = Source.from_file(file, shared.command_of(context))
+    plan = plan_slots(slots, gpus_per_trial)
+    with _coordinator(db, host, port) as client:
+        study = client.create_study(source.spec, revert=True, new_command=new_command)
+        job = Job(study, source.recipe, trials_dir)
+        pool = Pool([job], plan, limits, shutdown)
+        if study.resume().state == "done":
+            job.close()
+        else:
+            _introduce([job], plan)
+            with shutdown.on_signals(), closing(Progress(study)) as progress:
+                pool.run(progress.settled, progress.tick)
+        _raise_errors(pool)
+        info = study.info()
+        print(*summary.headline(info), *summary.result(study, info), *_reproduction(job, info), sep="\n")
     if info.state != "done":
         print("The same command resumes it.", file=sys.stderr)
     _exit(pool)
@@ -125,8 +124,9 @@ def _coordinator(db: str | None, host: str, port: int) -> AbstractContextManager
     if db is None and os.environ.get("GRASPD_URL"):
         return Client()
     from graspd_server.embedded import open_database
-    from graspd_server.service import Settings
+    from graspd_server.service import Settings, tune_process
 
+    tune_process()
     token = os.environ.get("GRASPD_TOKEN", "").strip() or None
     return open_database(db or DEFAULT_DB, Settings(host, port, token))
 

@@ -34,6 +34,22 @@ def test_studies_share_the_slots_and_one_takes_over_those_of_a_finished_one(clie
     assert [study.counts.complete for study in client.studies()] == [3, 8]
 
 
+def test_a_trial_asked_for_ahead_is_given_back_when_the_slots_stay_busy(client, start):
+    script = """
+        def objective(params, trial):
+            time.sleep(1)
+            if trial.number >= 8:
+                wait_for("go")
+            return 1
+    """
+    worker = start("worker", write_study(script, function=True, max_trials=16), "--slots", 4)
+    study = client.study("s")
+    eventually(lambda: client.studies() and any(attempts(trial) == ["released"] for trial in study.trials("queued")))
+    Path("go").touch()
+    worker.ends()
+    assert study.info().counts.complete == 16
+
+
 def test_one_slot_takes_turns(client):
     script = 'open("order", "a").write(sys.argv[0][0]); print("value=1")'
     graspd("worker", *(write_study(script, name=name, max_trials=3) for name in "ab"))
@@ -131,6 +147,8 @@ def test_run_shows_live_totals_on_a_terminal():
 def test_the_worked_example_runs():
     done = graspd("run", ROOT / "examples/worked/study.yaml", "--workers", 2)
     assert "150 of 150 (150 complete)" in done.stdout
+    command = done.stdout.partition("To reproduce it:\n")[2].splitlines()[0]
+    assert float(subprocess.check_output(command, shell=True)) == json.loads(graspd("best", "--json").stdout)["value"]
 
 
 def test_check_runs_the_digits_example_and_stores_nothing():

@@ -79,7 +79,7 @@ def _import_file(path: Path) -> Any:
 
 def _call(function: Callable[..., Any], params: dict[str, Any], trial: Trial) -> Message:
     try:
-        result = function(params, trial=trial) if _takes_trial(function) else function(params)
+        result = function(params, trial=trial) if takes_trial(function) else function(params)
     except Stopped:
         return {"stopped": True}
     except BaseException as error:
@@ -91,7 +91,7 @@ def _call(function: Callable[..., Any], params: dict[str, Any], trial: Trial) ->
     return {"error": f"it returned {reprlib.repr(result)}, not a number or a mapping of metrics", "cause": "no_metric"}
 
 
-def _takes_trial(function: Callable[..., Any]) -> bool:
+def takes_trial(function: Callable[..., Any]) -> bool:
     try:
         return "trial" in list(inspect.signature(function).parameters)[1:]
     except ValueError:  # a built-in with no signature

@@ -64,6 +64,7 @@ class Job:
         self.error: GraspdError | None = None
         self.failed = 0
         self.durations: deque[float] = deque(maxlen=_DURATIONS_KEPT)
+        self.ask_seconds: deque[float] = deque([0.0], maxlen=_DURATIONS_KEPT)
         # The scheduler's, under its lock:
         self.slots = 0
         self.seconds_used = 0.0

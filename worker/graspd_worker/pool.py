@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 
 from graspd.errors import GraspdError, Invalid
 from graspd.limits import LEASE_SECONDS
@@ -16,6 +17,7 @@ from graspd_worker.flags import Shutdown
 from graspd_worker.hardware import Slot
 from graspd_worker.job import Job
 from graspd_worker.lease import HOLD_SECONDS, Lease
+from graspd_worker.lookahead import Lookahead, lookahead_delay
 from graspd_worker.outcome import Outcome
 from graspd_worker.process import CannotStart
 from graspd_worker.runner import Runner
@@ -95,20 +97,10 @@ class Pool:
         return now < max(self._active_at, self.shutdown.since) + _PARTING_SECONDS
 
     def _serve(self, slot: Slot) -> None:
-        held: list[Lease] = []
         try:
             with closing(Runner(slot.environment, self.shutdown)) as runner:
-                while work := self._scheduler.next(slot.gpus, runner.loaded, runner.rest):
-                    lease = Lease(*work, self._limits.lease, runner.bell, self.shutdown, self._settled)
-                    outcome = self._execute(runner, lease, *work)
-                    for earlier in held:
-                        earlier.hurry()
-                    held = [*(earlier for earlier in held if not earlier.join(0)), lease]
-                    # Unless that would idle the slot for over 1% of its time, the sampler hears before the next ask.
-                    if not lease.finish(outcome) or outcome.seconds > 100 * HOLD_SECONDS:
-                        lease.join()
-                    self._scheduler.give_back(lease.job, outcome.seconds)
-            for lease in held:
+                unsettled = self._run_trials(slot, runner)
+            for lease in unsettled:
                 lease.join()
         except BaseException as error:
             self._crash = error
@@ -116,7 +108,45 @@ class Pool:
         finally:
             self._news.put(None)
 
-    def _execute(self, runner: Runner, lease: Lease, job: Job, trial: Assignment) -> Outcome:
+    def _run_trials(self, slot: Slot, runner: Runner) -> list[Lease]:
+        """Returns the leases whose outcome is still to be told."""
+        scheduler = self._scheduler
+
+        def hold(job: Job, trial: Assignment) -> Lease:
+            return Lease(job, trial, self._limits.lease, runner.bell, self.shutdown, self._settled)
+
+        def ask() -> Lease | None:
+            work = scheduler.next(slot.gpus, runner.loaded, runner.rest)
+            return hold(*work) if work else None
+
+        def ask_ahead(job: Job) -> Lease | None:
+            trial = scheduler.ahead(job, slot.gpus)
+            return hold(job, trial) if trial else None
+
+        unsettled: list[Lease] = []
+        following = None
+        while lease := following or ask():
+            delay = lookahead_delay(lease.job, len(self._threads))
+            lookahead = None if delay is None else Lookahead(delay, partial(ask_ahead, lease.job))
+            outcome = self._execute(runner, lease)
+            held = lease.finish(outcome)
+            for earlier in unsettled:
+                earlier.hurry()
+            unsettled = [*(earlier for earlier in unsettled if not earlier.join(0)), lease]
+            following = lookahead.take() if lookahead else None
+            if following and following.outcome:
+                unsettled.append(following)
+                following = None
+            if following:
+                scheduler.take(following.job)
+            # The sampler hears before the next ask, unless that would idle the slot for over 1% of its time.
+            elif not held or outcome.seconds > 100 * HOLD_SECONDS:
+                lease.join()
+            scheduler.give_back(lease.job, outcome.seconds)
+        return unsettled
+
+    def _execute(self, runner: Runner, lease: Lease) -> Outcome:
+        job, trial = lease.job, lease.trial
         self._executing.add(trial.attempt)
         try:
             if self.shutdown.reason or job.error:

@@ -114,11 +114,11 @@ class Recipe:
 
     def command_line(self, launch: Launch) -> str:
         """What to type in a shell to run it again."""
-        if self.run.function:
-            source, _, name = self.run.function.rpartition(":")
-            return f"{source}: {name}({launch.assignment.params!r})"
+        argv, trial = launch.argv, launch.assignment
+        if function := self.run.function:
+            argv = [sys.executable, "-m", "graspd_worker.call", function, json.dumps(trial.params), str(trial.seed)]
         own = [f"{name}={value}" for name, value in launch.env.items() if not name.startswith("GRASPD_TRIAL_")]
-        line = shlex.join(["env", *own, *launch.argv] if own else launch.argv)
+        line = shlex.join(["env", *own, *argv] if own else argv)
         return line if self.cwd == Path.cwd() else f"cd {shlex.quote(str(self.cwd))} && {line}"
 
     @property

@@ -1,6 +1,5 @@
 """Runs attempts in one slot, from the start of the program to its outcome."""
 
-import math
 import os
 import select
 import socket
@@ -8,7 +7,6 @@ import time
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Protocol
 
 from graspd_worker import outcome
 from graspd_worker.channel import Channel, Message
@@ -18,22 +16,11 @@ from graspd_worker.outcome import Outcome
 from graspd_worker.process import CannotStart, Launcher, python_module
 from graspd_worker.recipe import Launch, Recipe
 from graspd_worker.transcript import Transcript, clean
+from graspd_worker.watch import Listener, Watch
 
-# A trial that is timed out or stopped will not be resumed, so it has little to save.
-_STOP_SECONDS = 3.0
 _RESULT_BYTES = 2**24
 # Pools that libraries keep for the life of a process, and that are no leftover of a trial.
 _HELPERS = ("multiprocessing.resource_tracker", "multiprocessing.forkserver", "joblib.externals.loky", "compile_worker")
-
-
-class Listener(Protocol):
-    """Hears of an attempt's steps, and may end it by setting `stop_reason` and ringing the runner's bell."""
-
-    stop_reason: str | None
-
-    def report(self, step: int, metrics: Metrics) -> None: ...
-
-    def await_verdict(self) -> None: ...
 
 
 class Runner:
@@ -57,8 +44,8 @@ class Runner:
             transcript = Transcript(launch.log, heading, scorer.read)
         except OSError as error:
             raise CannotStart(f"{error.filename}: {error.strerror}; --trials-dir names another place") from None
-        watch = _Watch(self._launcher, transcript, listener, self.bell, self._shutdown, recipe.run.timeout)
-        oom_kills, earlier_result, started = outcome.oom_kills(), _version(launch.result), time.monotonic()
+        watch = Watch(self._launcher, transcript, listener, self.bell, self._shutdown, recipe.run.timeout)
+        oom_kills, earlier_result = outcome.oom_kills(), _version(launch.result)
         with closing(transcript):
             if recipe.run.function:
                 answer = self._call(recipe, launch, watch, scorer)
@@ -78,7 +65,7 @@ class Runner:
                 ended = outcome.failure("no_metric", f"exit code 0, but it did not write {launch.result}")
             else:
                 ended = outcome.result(scorer.result(), syntax.needed, transcript.tail, returned=False)
-        ended.log, ended.seconds = transcript.tail, time.monotonic() - started
+        ended.log, ended.seconds = transcript.tail, time.monotonic() - watch.started
         if watch.verdict or not answer or ended.is_failure(syntax.needed) or self._left_processes(answer):
             self._unload()
         return ended
@@ -96,7 +83,7 @@ class Runner:
         hidden = recipe.variables
         return {name: value for name, value in self._launcher.environment.items() if name not in hidden} | launch.env
 
-    def _call(self, recipe: Recipe, launch: Launch, watch: "_Watch", scorer: Scorer) -> Message | None:
+    def _call(self, recipe: Recipe, launch: Launch, watch: Watch, scorer: Scorer) -> Message | None:
         """The function's answer, or None if its process ended without one."""
         if self._host and _has_message(self._host):  # it can only be the end: the process died between trials
             self._unload()
@@ -118,7 +105,7 @@ class Runner:
         self._launcher.drain(watch.transcript.write)
         return message
 
-    def _load(self, recipe: Recipe, launch: Launch, watch: "_Watch") -> Channel:
+    def _load(self, recipe: Recipe, launch: Launch, watch: Watch) -> Channel:
         ours, theirs = socket.socketpair()
         self._host = host = Channel(ours)
         argv = [*python_module("graspd_worker.function_host"), str(recipe.run.function)]
@@ -158,66 +145,6 @@ class Runner:
                 if left <= 0:
                     self._launcher.stop(1)
                 self._launcher.pump(lambda *_: None, timeout=left if left > 0 else 1)
-
-
-class _Watch:
-    """Waits on one attempt's program, and ends it on a time-out, a stop or the worker's shutdown."""
-
-    def __init__(
-        self,
-        launcher: Launcher,
-        transcript: Transcript,
-        listener: Listener,
-        bell: Bell,
-        shutdown: Shutdown,
-        timeout: float | None,
-    ) -> None:
-        self.transcript, self.listener = transcript, listener
-        self.verdict: Outcome | None = None
-        """Set if the worker ended the program, in which case its exit status and its last words mean nothing."""
-        self.stop_is_heeded = False
-        self._launcher, self._bell, self._shutdown, self._timeout = launcher, bell, shutdown, timeout
-        self._stop_seen = math.inf
-        self.restart_clock()
-
-    def restart_clock(self) -> None:
-        self._deadline = time.monotonic() + (self._timeout or math.inf)
-
-    def wait(self, host: Channel | None = None) -> Message | None:
-        """The next message from `host`, or None once the program is gone."""
-        while self._launcher.status is None:
-            self._judge()
-            files = [self._bell.fileno(), *([host.fileno()] if host else [])]
-            files += [] if self._shutdown.reason else [self._shutdown.bell.fileno()]
-            hurried = self.verdict or self._shutdown.reason or self.listener.stop_reason
-            timeout = 0.1 if hurried else min(self._deadline - time.monotonic(), 3600)
-            ready = self._launcher.pump(self.transcript.write, files, timeout)
-            if self._bell.fileno() in ready:
-                self._bell.clear()
-            if host and host.fileno() in ready:
-                if message := host.receive():
-                    return message
-                host = None
-        return None
-
-    def _judge(self) -> None:
-        now = time.monotonic()
-        if self.listener.stop_reason:
-            self._stop_seen = min(self._stop_seen, now)
-        if self.verdict:
-            if not self._shutdown.grace:
-                self._launcher.stop(0)
-        elif now >= self._stop_seen + self.stop_is_heeded * _STOP_SECONDS:
-            self._end(Outcome("stopped"), _STOP_SECONDS)
-        elif self._shutdown.reason:
-            self._end(Outcome("released"), self._shutdown.grace)
-        elif now >= self._deadline:
-            self._end(outcome.failure("timeout", f"it ran past its timeout of {self._timeout:g} s"), _STOP_SECONDS)
-
-    def _end(self, verdict: Outcome, seconds: float) -> None:
-        verdict.certain = True
-        self.verdict = verdict
-        self._launcher.stop(seconds)
 
 
 def _answered(answer: Message, scorer: Scorer, syntax: Syntax) -> Outcome:

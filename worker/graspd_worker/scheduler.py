@@ -62,6 +62,18 @@ class Scheduler:
                 job.ask_after = time.monotonic() + ((reply.retry_after or 1) if pause else 0.02)
         return None
 
+    def ahead(self, job: Job, gpus: list[str]) -> Assignment | None:
+        """A trial for a slot that is about to be free, if there is one at once and no other study has a claim."""
+        with self._changed:
+            if self._shutdown.reason or job.dry or [each for each in self._jobs if not each.closed] != [job]:
+                return None
+        trials = self._ask(job, gpus, wait=0).trials if self._fits(job) else []
+        return trials[0] if trials else None
+
+    def take(self, job: Job) -> None:
+        with self._changed:
+            job.slots += 1
+
     def give_back(self, job: Job, seconds: float) -> None:
         with self._changed:
             job.slots -= 1
@@ -86,12 +98,13 @@ class Scheduler:
         )
 
     def _ask(self, job: Job, gpus: list[str], wait: float) -> AskReply:
-        reply, name = AskReply(status="done"), job.study.name
+        reply, name, asked = AskReply(status="done"), job.study.name, time.monotonic()
         try:
             reply = job.study.ask(
                 worker=self.name, host=self._host, gpus=gpus, lease_seconds=self._lease_seconds, wait_seconds=wait
             )
             if reply.trials:
+                job.ask_seconds.extend([] if wait else [time.monotonic() - asked])
                 job.expect(reply.trials[0])
             elif reply.reason == "retired":
                 raise Conflict(f"this worker has left {name}: its trials fail where those of other workers succeed")
