@@ -43,12 +43,18 @@ def test_importance_is_the_total_effect(client, space, function, totals):
     assert found == pytest.approx(dict(zip(space, np.divide(totals, sum(totals)), strict=True)), abs=0.07)
 
 
-def test_a_sampler_that_dwells_near_the_optimum_leaves_the_order_intact(client):
-    study = client.create_study(spec(space=CUBE, sampler="tpe"))
-    for _ in range(40):
-        play(study, lambda p: 20 * (p["a"] - 0.3) ** 2 + 4 * (p["b"] - 0.6) ** 2, 4)
+@pytest.mark.parametrize("seed", range(3))
+def test_an_idle_parameter_does_not_pass_for_the_cause_of_a_good_cluster(client, seed):
+    study, rng = client.create_study(spec(space=CUBE)), np.random.default_rng(seed)
+    # Like a sampler's trials: they close in on one point, and soonest along the idle `c`.
+    reach = np.array([0.97, 0.97, 0.9, 0.97]) ** np.arange(-40, 120).clip(0)[:, None]
+    rows = (1 - reach) * [0.3, 0.6, 0.8, 0.2] + reach * rng.random(reach.shape)
+    study.add(
+        {"params": dict(zip(CUBE, row, strict=True)), "value": 20 * (row[0] - 0.3) ** 2 + 8 * (row[1] - 0.6) ** 2}
+        for row in rows.tolist()
+    )
     found = shares(study)
-    assert found["a"] > found["b"] > max(found["c"], found["d"])
+    assert found["a"] > found["b"] > 0.05 > max(found["c"], found["d"])
 
 
 def test_diverged_trials_do_not_hide_the_other_parameters(client):

@@ -13,6 +13,7 @@ from graspd.rules import Rule
 from graspd.space import FloatParameter, IntParameter, OrdinalParameter
 from graspd_server.analysis import concentration
 from graspd_server.analysis.concentration import Cut
+from graspd_server.analysis.importance import Model
 from graspd_server.analysis.table import Table, thin
 from graspd_server.search.arrays import Indices, Mask
 
@@ -172,8 +173,12 @@ def _wider(parameter: FloatParameter | IntParameter, upper: bool) -> str:
     return f"set its {'high' if upper else 'low'} to {target:.12g}"
 
 
-def negligible(importance: Importance, *, leeway: float = 1) -> set[str]:
+def negligible(model: Model, *, leeway: float = 1) -> set[str]:
     """With `leeway`, also those up to so many times the threshold."""
+    return _below(model.importance, leeway) & _below(model.with_proxies, leeway)
+
+
+def _below(importance: Importance, leeway: float) -> set[str]:
     if (importance.fit or 0) < _TRUSTED_FIT:
         return set()
     enough = max(_RESULTS, _RESULTS_EACH * len(importance.parameters))

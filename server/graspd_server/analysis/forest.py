@@ -23,6 +23,8 @@ BINS = 25
 # Heuristics, chosen on the functions in the tests.
 _DEPTH, _FOLDS, _ROUNDS, _PATIENCE, _RATE = 3, 4, 70, 10, 0.3
 _RIDGE = 2.0
+# So many of the columns asked about most may be proxies, unless the error without them is this much larger.
+_SUSPECTS, _NEEDED = 7, 1.1
 
 
 @dataclass(frozen=True)
@@ -45,11 +47,11 @@ class Forest:
         return np.asarray(self.leaves.take(leaf + (trees[:, None] << _DEPTH)).sum(axis=0))
 
 
-def fit(bins: Bins, unordered: Mask, targets: Floats, rng: np.random.Generator) -> Forest:
+def fit(bins: Bins, unordered: Mask, targets: Floats) -> Forest:
     """`targets` have mean 0 and variance 1."""
     n, d = bins.shape
     folds = np.arange(_FOLDS)
-    training = rng.permutation(n) % _FOLDS != folds[:, None]
+    training = np.random.default_rng(0).permutation(n) % _FOLDS != folds[:, None]
     fold_of, point_of = training.nonzero()
     slots = (bins + np.arange(d) * BINS)[point_of]
     residuals = np.tile(targets, (_FOLDS, 1))
@@ -77,6 +79,26 @@ def fit(bins: Bins, unordered: Mask, targets: Floats, rng: np.random.Generator) 
     column, low, high = np.array(questions[:rounds]).transpose(2, 0, 3, 1).reshape(3, -1, _DEPTH)
     leaves = np.reshape(values[:rounds], (-1, 1 << _DEPTH)) / _FOLDS
     return Forest(column, low.astype(np.uint8), high.astype(np.uint8), leaves, max(0.0, 1 - errors[rounds]))
+
+
+def without_proxies(whole: Forest, bins: Bins, unordered: Mask, targets: Floats) -> Forest:
+    """Where a sampler has dwelt on one point, an idle parameter is constant there too, and passes for the cause of
+    the good results. It gives itself away in that held-out points are predicted better without it."""
+
+    def without(columns: list[int]) -> Forest:
+        kept = bins.copy()
+        kept[:, columns] = 0
+        return fit(kept, unordered, targets)
+
+    best, dropped = whole, list[int]()
+    columns, uses = np.unique(best.column, return_counts=True)
+    alone = {column: without([column]) for column in columns[np.argsort(-uses)[:_SUSPECTS]].tolist()}
+    for column in sorted(alone, key=lambda column: -alone[column].fit):
+        if 1 - alone[column].fit < _NEEDED * (1 - whole.fit):
+            trial = without([*dropped, column]) if dropped else alone[column]
+            if trial.fit > best.fit:
+                best, dropped = trial, [*dropped, column]
+    return best
 
 
 def _gains(sums: NDArray[np.number], counts: NDArray[np.number], unordered: Mask) -> Floats:

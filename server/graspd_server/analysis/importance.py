@@ -75,12 +75,15 @@ class Model:
     def __init__(self, encoding: Encoding, trials: Sample, metric: str, revision: int) -> None:
         self._encoding, self._trials = encoding, trials
         self._forest: forest.Forest | None = None
+        self._whole: forest.Forest | None = None
         count = len(trials.values)
         self._facts: dict[str, Any] = {"metric": metric, "revision": revision, "trials": count, "needed": NEEDED}
         self._facts |= {"scale": "values", "fit": None}
         if count >= NEEDED:
             self._fit()
-        self.importance = self._importance()
+        self.importance = self._importance(self._forest)
+        self.with_proxies = self.importance if self._whole is self._forest else self._importance(self._whole)
+        """A second opinion, as what was taken for a proxy may matter after all."""
 
     def _fit(self) -> None:
         trials = self._trials
@@ -93,13 +96,15 @@ class Model:
         if targets.min() < targets.max():
             self._edges = [self._edges_of(column) for column in range(self._encoding.dimension)]
             standard = (targets - targets.mean()) / targets.std()
-            self._forest = forest.fit(
-                self._bin(trials.codes), self._encoding.choice, standard, np.random.default_rng(0)
-            )
+            data = self._bin(trials.codes), self._encoding.choice, standard
+            self._forest = self._whole = forest.fit(*data)
+            # A sampler's cluster of near-best results skews them, so only then are the further fits worth their time.
+            if self._facts["scale"] == "compressed":
+                self._forest = forest.without_proxies(self._whole, *data)
             self._facts["fit"] = self._forest.fit
 
-    def _importance(self) -> Importance:
-        if self._forest is None:
+    def _importance(self, trees: forest.Forest | None) -> Importance:
+        if trees is None:
             return Importance(**self._facts, parameters=[])
         encoding, rng = self._encoding, np.random.default_rng(0)
         probes = self._probes(np.resize(rng.permutation(len(self._targets)), _PROBES), rng)
@@ -107,10 +112,10 @@ class Model:
         fresh = encoding.to_codes(encoding.weigh(strata.T), masked=False)
         before, moves = self._bin(encoding.mask(probes.copy())), np.zeros(encoding.dimension)
         parents = {parent for conditions in encoding.conditions.values() for parent, _ in conditions}
-        for column in parents.union(self._forest.column.ravel().tolist()):
+        for column in parents.union(trees.column.ravel().tolist()):
             after = self._with(probes, before, column, fresh[:, column])
             touched = (after != before).any(axis=0)
-            moves[column] = np.mean((self._forest.predict(after, touched) - self._forest.predict(before, touched)) ** 2)
+            moves[column] = np.mean((trees.predict(after, touched) - trees.predict(before, touched)) ** 2)
         active = (self._trials.codes != INACTIVE).mean(axis=0)
         shares = [
             Share(parameter=encoding.names[column], importance=moves[column] / moves.sum(), active=active[column])

@@ -31,21 +31,21 @@ def _find(now: Snapshot, metric: str) -> Callable[[], _Findings]:
 async def review(coordinator: Coordinator, analyst: Analyst, name: str) -> AdviceList:
     findings = await analyst.estimate(_find)
     # A parameter does not matter only if it moves no objective and no constraint, and causes no failures.
-    importances = [(await analyst.model()).importance]
-    idle = advice.negligible(importances[0])
+    models = [await analyst.model()]
+    idle = advice.negligible(models[0])
     for metric in findings.metrics[1:]:
         if idle:
-            importances.append((await analyst.model(metric)).importance)
-            idle &= advice.negligible(importances[-1])
+            models.append(await analyst.model(metric))
+            idle &= advice.negligible(models[-1])
     # Where the best trial lies along a parameter that hardly moves the objective is chance.
-    faint = advice.negligible(importances[0], leeway=2)
+    faint = advice.negligible(models[0], leeway=2)
     found = [each for each in findings.advice if each.kind != "edge" or each.parameter not in faint]
     idle -= {each.parameter for each in found}
     if settings := {name: value for name, value in findings.fixable.items() if name in idle}:
-        found.append(advice.about_irrelevant(settings, importances))
+        found.append(advice.about_irrelevant(settings, [model.importance for model in models]))
 
     urgent = await coordinator.read(
         name, lambda reader, study: list(vitals.check(reader, study, findings.usual_seconds))
     )
     ordered = sorted(urgent + found, key=lambda each: get_args(AdviceKind).index(each.kind))
-    return AdviceList(revision=importances[0].revision, advice=ordered)
+    return AdviceList(revision=models[0].importance.revision, advice=ordered)
