@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 EPOCHS = 40
-DATASETS = ("digits", "breast_cancer", "diabetes")
+DATASETS = ("digits", "breast_cancer", "diabetes", "wine")
 GRID = {
     "learning_rate_init": [1e-4, 3e-4, 1e-3, 2e-3, 5e-3, 1e-2, 2e-2, 5e-2, 0.1, 0.3],
     "alpha": [1e-5, 1e-3, 0.03, 1.0],

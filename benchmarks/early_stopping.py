@@ -87,7 +87,7 @@ def main():
     for dataset in arguments.datasets:
         curves = load_curves(dataset)
         runs = {
-            name: np.array([run(curves, seed) for seed in range(arguments.seeds)])
+            name: np.array([run(curves, seed) for seed in range(100, 100 + arguments.seeds)])
             for name, run in (ours | others).items()
         }
         for rule in ours:

@@ -1,6 +1,7 @@
 """Kills coordinators, workers and PostgreSQL under load, then checks every result: python -m benchmarks.soak [KILLS]"""
 
 import json
+import logging
 import multiprocessing
 import random
 import sys
@@ -34,6 +35,7 @@ def work(urls, ledger):
     random.seed()
     with Client(urls[0], TOKEN, transport=AnyReplica(urls)) as client, ledger.open("a", buffering=1) as file:
         study = client.study("soak")
+        client.connection.request("GET", "/healthz", retry_seconds=60)  # it may be starting during an outage
         while (reply := study.ask(lease_seconds=0.5, wait_seconds=1)).status != "done":
             for trial in reply.trials:
                 time.sleep(1 if random.random() < 0.01 else 0.005)  # now and then past its lease
@@ -60,7 +62,7 @@ def soak(servers, cluster, ledger, kills):
     workers = [start_worker() for _ in range(WORKERS)]
     for _ in range(kills):
         size = ledger.stat().st_size
-        eventually(lambda size=size: ledger.stat().st_size > size + 2000, 60)  # so that each kill lands under load
+        eventually(lambda size=size: ledger.stat().st_size > size + 20_000, 60)  # so that each kill lands under load
         victim = random.choice(["coordinator", "worker", "PostgreSQL"] if cluster else ["coordinator", "worker"])
         tally[victim] += 1
         if victim == "coordinator":
@@ -69,12 +71,11 @@ def soak(servers, cluster, ledger, kills):
             server.start()
         elif victim == "worker":
             workers.pop(random.randrange(WORKERS)).kill()
+            workers.append(start_worker())
         else:
             cluster.stop()
             cluster.start()
-        # One that starts during an outage gives up at once.
-        workers = [worker for worker in workers if worker.is_alive()]
-        workers += [start_worker() for _ in range(WORKERS - len(workers))]
+        assert all(worker.is_alive() for worker in workers), "a worker died by itself"
     budget = study.pause().spent + 50
     client.create_study(spec | {"max_trials": budget}).resume()
     eventually(lambda: study.info().state == "done", 120)
@@ -98,6 +99,7 @@ def verify(trials, acknowledged, budget):
 
 
 def main():
+    logging.disable(logging.WARNING)
     kills = int(sys.argv[1]) if sys.argv[1:] else 100
     with tempfile.TemporaryDirectory() as directory, Cluster() as cluster:
         database = cluster.new_database()

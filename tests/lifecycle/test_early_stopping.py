@@ -44,6 +44,12 @@ def test_no_trial_stops_at_its_last_step_or_before_min_step(client):
     assert [train(study, lambda step, level=level: level) for level in range(6)] == [None] * 6
 
 
+def test_the_first_fifteenth_of_a_run_decides_nothing(client):
+    study = client.create_study(spec(early_stopping="asha"))
+    steps = range(1, 41)
+    assert [train(study, lambda step, level=level: level, steps) for level in (2, 1, 3)] == [None, None, 3]
+
+
 def test_the_baseline_is_never_stopped(client):
     study = client.create_study(spec(early_stopping="asha", space={"x": LINE["x"] | {"default": 0}}))
     (baseline,) = study.ask().trials

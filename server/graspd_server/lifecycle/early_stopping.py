@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from graspd.wire import Report, Trial
-from graspd_server.search.stopping import cut_off, rung_at
+from graspd_server.search.stopping import cut_off, is_telling, rung_at
 from graspd_server.store.ledger import Ledger
 
 # Bounds the cost of a decision, however large the study.
@@ -28,8 +28,8 @@ def judge(ledger: Ledger, trial: Trial, previous_step: int, reports: Sequence[Re
             previous_step = report.step
     progress, step = ledger.progress, reports[-1].step
     progress.furthest_step = max(progress.furthest_step, step)
-    # Where no trial has gone further it may be about to finish. The baseline and reruns are wanted whole.
-    if not (rule and reached) or step >= progress.furthest_step or trial.origin in ("default", "confirm"):
+    wanted_whole = trial.origin in ("default", "confirm")
+    if not (rule and reached) or wanted_whole or not is_telling(step, progress.furthest_step):
         return None
     rung, loss = reached
     peers = ledger.rung(rung, besides=trial.number, limit=_PEERS)

@@ -6,8 +6,9 @@ from numpy.typing import NDArray
 from graspd.spec import EarlyStopping
 
 # Heuristics.
+_EARLIEST = 1 / 15
 _MEDIAN_GROWTH = 1.5
-_FEWEST_PEERS = {"asha": 2, "median": 3}
+_FEWEST_PEERS = {"asha": 1, "median": 3}
 
 
 def rung_at(rule: EarlyStopping, step: int) -> int:
@@ -17,6 +18,11 @@ def rung_at(rule: EarlyStopping, step: int) -> int:
     while following <= step:
         rung, following = following, max(following + 1, int(following * growth))
     return rung
+
+
+def is_telling(step: int, furthest_step: int) -> bool:
+    """The very start of a run says too little about its end, and where none has gone further it may be at the end."""
+    return _EARLIEST * furthest_step <= step < furthest_step
 
 
 def cut_off(rule: EarlyStopping, peers: NDArray[np.float64], completed: NDArray[np.bool_]) -> float:
