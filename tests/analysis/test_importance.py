@@ -46,15 +46,16 @@ def test_importance_is_the_total_effect(client, space, function, totals):
 @pytest.mark.parametrize("seed", range(3))
 def test_an_idle_parameter_does_not_pass_for_the_cause_of_a_good_cluster(client, seed):
     study, rng = client.create_study(spec(space=CUBE)), np.random.default_rng(seed)
-    # Like a sampler's trials: they close in on one point, and soonest along the idle `c`.
-    reach = np.array([0.97, 0.97, 0.9, 0.97]) ** np.arange(-40, 120).clip(0)[:, None]
-    rows = (1 - reach) * [0.3, 0.6, 0.8, 0.2] + reach * rng.random(reach.shape)
+    rows = rng.random((200, 4))
+    distances = np.abs(rows[:, :2] - [0.4, 0.6]).sum(axis=1)
+    # As with a sampler that has settled, most good trials share a value of the idle `c`.
+    rows[(distances < np.median(distances)) & (rng.random(200) < 0.9), 2] = 1
     study.add(
-        {"params": dict(zip(CUBE, row, strict=True)), "value": 20 * (row[0] - 0.3) ** 2 + 8 * (row[1] - 0.6) ** 2}
-        for row in rows.tolist()
+        {"params": dict(zip(CUBE, row, strict=True)), "value": math.exp(12 * distance)}
+        for row, distance in zip(rows.tolist(), distances, strict=True)
     )
     found = shares(study)
-    assert found["a"] > found["b"] > 0.05 > max(found["c"], found["d"])
+    assert min(found["a"], found["b"]) > 0.02 > max(found["c"], found["d"])
 
 
 def test_diverged_trials_do_not_hide_the_other_parameters(client):
