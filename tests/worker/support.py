@@ -7,6 +7,10 @@ from pathlib import Path
 
 import psutil
 
+from graspd_worker.flags import Shutdown
+from graspd_worker.hardware import plan_slots
+from graspd_worker.job import Job, Source
+from graspd_worker.pool import Pool
 from tests.support import GRASPD, eventually, spec
 
 PRELUDE = """\
@@ -24,6 +28,9 @@ def wait_for(name):
 """
 
 
+WAITS = 'note("started"); wait_for("go"); print("value=1")'
+
+
 def write_study(script, run=None, *, name="s", function=False, **settings):
     """`script` is a program or, with `function`, a module that defines `objective`."""
     Path(f"{name}_job.py").write_text(PRELUDE + textwrap.dedent(script))
@@ -31,6 +38,15 @@ def write_study(script, run=None, *, name="s", function=False, **settings):
     document = spec(name=name, **{"max_trials": 1, **settings}, run=target | (run or {}))
     Path(f"{name}.json").write_text(json.dumps(document))
     return f"{name}.json"
+
+
+def run_pool(client, file, slots, limits):
+    """A worker inside this process."""
+    source = Source.from_file(Path(file), [])
+    job = Job(client.create_study(source.spec), source.recipe, Path("trials"))
+    pool = Pool([job], plan_slots(slots, 0), limits, Shutdown(1))
+    pool.run(lambda _: None)
+    return pool
 
 
 def noted(name):

@@ -12,14 +12,9 @@ import httpx
 import pytest
 
 from graspd import Client
-from graspd_worker.flags import Shutdown
-from graspd_worker.hardware import plan_slots
-from graspd_worker.job import Job, Source
-from graspd_worker.pool import Limits, Pool
+from graspd_worker.pool import Limits
 from tests.support import TOKEN, ServeProcess, eventually, graspd
-from tests.worker.support import attempts, noted, write_study
-
-WAITS = 'note("started"); wait_for("go"); print("value=1")'
+from tests.worker.support import WAITS, attempts, noted, run_pool, write_study
 
 
 @pytest.fixture
@@ -45,13 +40,10 @@ def test_an_objective_that_holds_the_gil_keeps_its_lease_through_refused_heartbe
         def objective(params):
             return ctypes.PyDLL(None).sleep(6)
     """
-    source = Source.from_file(Path(write_study(script, function=True)), [])
     with Client(url, TOKEN, transport=Flaky()) as client:
-        study = client.create_study(source.spec)
-        jobs = [Job(study, source.recipe, Path("trials"))]
         # The second slot would take the trial if the lease ran out.
-        Pool(jobs, plan_slots(2, 0), Limits(lease=2), Shutdown(1)).run(lambda _: None)
-        assert attempts(study.trial(0)) == ["complete"]
+        run_pool(client, write_study(script, function=True), 2, Limits(lease=2))
+        assert attempts(client.study("s").trial(0)) == ["complete"]
     assert not Flaky.refusals.acquire(blocking=False)
 
 

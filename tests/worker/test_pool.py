@@ -10,10 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from graspd_worker.pool import Limits
 from tests.support import GRASPD, ROOT, eventually, graspd
-from tests.worker.support import attempts, noted, write_study
-
-WAITS = 'note("started"); wait_for("go"); print("value=1")'
+from tests.worker.support import WAITS, attempts, noted, run_pool, write_study
 
 
 def test_studies_share_the_slots_and_one_takes_over_those_of_a_finished_one(client, start):
@@ -68,10 +67,10 @@ def test_a_worker_waits_through_a_pause_unless_told_to_leave_when_idle(client, s
     assert study.info().counts.complete == 1
 
 
-def test_a_worker_takes_no_trial_that_it_could_not_finish(client, start):
+def test_a_worker_takes_no_trial_that_it_could_not_finish(client):
     # The first trial takes over half of the time.
-    file = write_study("time.sleep(4); print('value=1')", max_trials=5)
-    assert "out of time" in start("worker", file, "--max-time", 7.9).ends(os.EX_TEMPFAIL)
+    file = write_study("time.sleep(3); print('value=1')", max_trials=5)
+    assert run_pool(client, file, 1, Limits(max_time=5.9)).out_of_time
     assert [attempts(trial) for trial in client.study("s").trials()] == [["complete"]]
 
 

@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -35,6 +36,8 @@ def plan_slots(count: int | None, gpus_per_trial: float | None) -> list[Slot]:
     base = {"PYTHONUNBUFFERED": "1"} | {name: value for name, value in os.environ.items() if name not in _SECRETS}
     threads = os.environ.get("OMP_NUM_THREADS") or str(max(1, usable_cores() // len(shares)))
     base = dict.fromkeys(_THREAD_VARIABLES, threads) | base
+    # Last, so that `python` is found even where the system has only python3.
+    base["PATH"] = os.pathsep.join([*os.get_exec_path(), os.path.dirname(sys.executable)])
     hides = gpus_per_trial == 0
     return [Slot(gpus, base | ({"CUDA_VISIBLE_DEVICES": ",".join(gpus)} if gpus or hides else {})) for gpus in shares]
 

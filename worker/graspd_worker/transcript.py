@@ -30,6 +30,7 @@ class Transcript:
         self._unfinished = [b"", b""]  # each stream's own, so that neither cuts into the other's lines
         self._tail = b""
         self._file = path.open("ab", buffering=0)
+        self._log(b"\n" if self._file.tell() else b"")  # the last attempt may have ended in mid-line
         self._log(f"--- {time.strftime('%F %T')} {heading}\n".encode(errors="replace"))
 
     def write(self, stream: int, data: bytes) -> None:
