@@ -82,3 +82,8 @@ def test_the_gp_keeps_gaining_precision_in_a_long_study():
 def test_auto_hands_a_very_large_batch_to_tpe():
     study = Study(floats(2), "auto").run(bowl, 10)
     assert [{each.origin for each in study.ask(count)} for count in (4, 200)] == [{"gp"}, {"tpe"}]
+
+
+def test_the_gp_looks_further_once_its_trust_region_is_used_up():
+    space = {name: {"type": "int", "low": 0, "high": 7} for name in "xy"}
+    assert {each.origin for each in Study(space, "gp").run(bowl, 40).trials} == {"gp"}

@@ -21,9 +21,10 @@ def log_expected_improvement(mean: Floats, deviation: Floats, best: float) -> Fl
 def reference_point(front: Floats, losses: Floats, rng: np.random.Generator) -> Floats:
     """Mostly a little beyond the front, which fills it in. Sometimes far beyond, which looks for more of it."""
     ideal, nadir = front.min(axis=0), front.max(axis=0)
-    typical, poor = np.quantile(losses, [0.5, 0.95], axis=0)
+    typical, poor, worst = np.quantile(losses, [0.5, 0.9, 1], axis=0)
     near = nadir + 0.3 * np.maximum(nadir - ideal, 0.1 * np.abs(typical - ideal))
-    return np.asarray(np.maximum(near, poor) if rng.random() < 0.3 else near)
+    far = np.maximum(near, np.minimum(worst, ideal + 4 * (poor - ideal)))
+    return np.asarray(far if rng.random() < 0.3 else near)
 
 
 class VolumeGain:
@@ -40,9 +41,10 @@ class VolumeGain:
         rays /= np.linalg.norm(rays, axis=1, keepdims=True)
         crossing = (((reference - front) / span)[:, None] / rays).min(axis=2).max(axis=0)
         edges = crossing[:, None] + _DEPTHS
-        depths = (edges[:, 1:] + edges[:, :-1]) / 2
-        nodes = (reference - span * depths[:, :, None] * rays[:, None]).reshape(-1, m)
+        # One random node in each stretch of a ray keeps the sum unbiased.
         self._volumes = np.diff(edges**m).ravel()
+        depths = (edges[:, :-1] ** m + np.diff(edges**m) * rng.random((len(rays), len(_DEPTHS) - 1))) ** (1 / m)
+        nodes = (reference - span * depths[:, :, None] * rays[:, None]).reshape(-1, m)
         self._nodes = [warp(column) for warp, column in zip(warps, nodes.T, strict=True)]
 
     def cover(self, result: Sequence[float]) -> None:

@@ -41,8 +41,11 @@ class GpSampler(Sampler):
         fitted: dict[Acquisition, Evidence] = {}
         ascents: dict[str, Ascent] = {}
         chosen = np.zeros((0, self.encoding.dimension))
-        for left in reversed(range(count)):
+        used_up: set[str] = set()
+        while len(chosen) < count:
             turn = self._turn(batch.number, evidence, rng)
+            if turn in used_up:
+                turn = "whole"
             # One model cannot hold a long study, so the trust region gets its own.
             acquisition = self._near if turn == "region" and len(evidence.results) > _MODELLED else self._whole
             if acquisition not in fitted:
@@ -54,9 +57,12 @@ class GpSampler(Sampler):
                 ascents[turn] = self._ascent(turn, acquisition, fitted[acquisition], rng)
             ranked = ascents[turn].climb(batch, rng)
             if not (taken := batch.offer(ranked, "gp")):
-                return False
+                if turn == "whole":
+                    return False
+                used_up.add(turn)
+                continue
             chosen = np.vstack([chosen, ranked[taken]])
-            for each in fitted if left else ():
+            for each in fitted if len(chosen) < count else ():
                 each.assume(ranked[taken])
         return True
 
