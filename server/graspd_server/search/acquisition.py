@@ -12,7 +12,7 @@ from graspd_server.search.improvement import VolumeGain, log_expected_improvemen
 from graspd_server.search.kernel import Kernel
 from graspd_server.search.surrogate import Surrogate
 
-_REFIT_GROWTH, _REFIT_MOST = 0.08, 48  # θ is fitted again after this share of new results, or this many
+_REFIT_GROWTH, _REFIT_MOST = 0.08, 96  # θ is fitted again after this share of new results, or this many
 
 
 class Acquisition:
@@ -68,7 +68,7 @@ class Acquisition:
         mean, deviation = posterior.predict(points)
         score += log_expected_improvement(mean, deviation, self._best if rival is None else posterior.fitted[rival])
         if not self._paper:
-            # Augmented EI (Huang et al. 2006): a trial teaches little where the doubt is smaller than the noise.
+            # Augmented EI: a trial teaches little where the doubt is smaller than the noise.
             score += np.log1p(1e-12 - posterior.noise / np.hypot(deviation, posterior.noise))
         return score
 

@@ -1,4 +1,4 @@
-"""Gaussian process regression (Rasmussen and Williams 2006, sections 2.2 and 5.4).
+"""Gaussian process regression, and the fit of the kernel's parameters.
 
 z ~ N(level, amplitude²·K), where K includes the noise. The level and the amplitude have closed forms, so only θ is
 searched for. `root` is the inverse of K's Cholesky factor, which turns every solve into a matrix product.

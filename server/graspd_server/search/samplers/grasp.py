@@ -7,6 +7,7 @@ trials, which is how a rebuilt sampler finds the latest restart. The constants a
 
 import math
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -50,8 +51,9 @@ class GraspSampler(Sampler):
             return self._explore(batch)
         phase = "refine"
         if self._stalled(evidence.results[own], scores[own], max(restart, resume)):
+            # If restarts have long failed to beat the best result, that result gets another turn.
             if scores[own].min() > scores.min() and restart - resume > 3 * self._round():
-                phase, own = "resume", own | True
+                phase, own = "resume", np.ones_like(own)
             elif spare > self._exploration + self._round():
                 batch.offer(self.encoding.draw(_CELLS, rng), "grasp", SamplerNote(phase="restart"))
                 return self._explore(batch)
@@ -112,8 +114,9 @@ class GraspSampler(Sampler):
         # The full grid is too large, so a cell differs from the best point on a few axes. A few lie anywhere.
         turns = np.where(box.active, draws[2], 2.0)
         moving = (turns < 2 / axes) | (turns == turns.min(axis=1, keepdims=True))
+        # Some cells start from the elite's weighted mean, which follows a valley better than the best point does.
         kind = rng.random((shape[0], 1))
-        start = np.where(kind < 0.4, np.average(box.elite, 0, 0.6 ** np.arange(len(box.elite))), centre)
+        start = np.where(kind < 0.4, np.average(box.elite, axis=0, weights=0.6 ** np.arange(len(box.elite))), centre)
         rows = np.where(kind > 0.9, centre + (2 * draws[0] - 1) * box.reach, start + steps * moving * box.reach)
         rows = np.minimum(np.maximum(rows, centre - box.reach), centre + box.reach)
         if encoding.choice.any() or encoding.conditions:
@@ -126,7 +129,7 @@ class GraspSampler(Sampler):
         distances = self._distances(rows, np.vstack([box.elite, avoided]), box)
         cost = distances[:, : len(box.elite)].mean(axis=1)
         if len(avoided):
-            cost -= 1 * distances[:, len(box.elite) :].min(axis=1)
+            cost -= distances[:, len(box.elite) :].min(axis=1)
         return ranked_in_groups(rows, cost, count)
 
     def _distances(self, rows: Floats, others: Floats, box: Box) -> Floats:
@@ -141,12 +144,9 @@ class GraspSampler(Sampler):
         """The box in the user's units, for the active parameters whose values are numbers in an order."""
         corners = self.encoding.to_codes(box.elite[0] + np.outer([-1, 1], box.reach), masked=False)
         low, high = map(self.encoding.decode, corners)
-        ends = {
-            name: (low[name], high[name])
-            for name in np.array(self.encoding.names)[box.active & ~self.encoding.choice].tolist()
-        }
-        return {
-            name: (min(a, b), max(a, b))
-            for name, (a, b) in ends.items()
-            if isinstance(a, int | float) and isinstance(b, int | float)
-        }
+        sides = {}
+        for name in compress(self.encoding.names, box.active & ~self.encoding.choice):
+            a, b = low[name], high[name]
+            if isinstance(a, int | float) and isinstance(b, int | float):
+                sides[name] = min(a, b), max(a, b)
+        return sides

@@ -1,4 +1,4 @@
-"""The tree-structured Parzen estimator (Bergstra et al. 2011; the default follows Watanabe 2023).
+"""The tree-structured Parzen estimator (Bergstra et al. 2011), by default with joint kernels.
 
 Results are split into a good few, with density l, and the rest, with density g. Of candidates drawn from l,
 the one with the largest l/g has the largest expected improvement.
