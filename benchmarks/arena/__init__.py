@@ -1,0 +1,1 @@
+"""Optimizers compete on simulated asynchronous workers. See docs/benchmarks/samplers.md."""
