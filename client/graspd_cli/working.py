@@ -12,6 +12,7 @@ import typer
 from graspd.errors import GraspdError, Invalid, Unavailable
 from graspd_cli import summary
 from graspd_cli import worker_options as shared
+from graspd_cli.dashboard import login_link
 from graspd_cli.options import Db, NewCommand, StudyFileArgument, is_study_file
 from graspd_cli.output import printable
 from graspd_cli.progress import Journal, Progress, indented
@@ -58,6 +59,7 @@ def run(
             job.close()
         else:
             _introduce([job], plan)
+            print(f"Dashboard: {login_link(client, study.name)}", file=sys.stderr)
             with shutdown.on_signals(), closing(Progress(study)) as progress:
                 pool.run(progress.settled, progress.tick)
         _raise_errors(pool)

@@ -17,6 +17,7 @@ from graspd_server.lifecycle import curating, editing, operation, telling
 from graspd_server.lifecycle.asking import Request
 from graspd_server.lifecycle.desk import Desk
 from graspd_server.lifecycle.mirror import Mirror
+from graspd_server.lifecycle.threads import Samplers
 from graspd_server.lifecycle.watch import Watch
 from graspd_server.store.database import Database
 from graspd_server.store.ledger import Commit, Ledger, delete_study
@@ -30,8 +31,8 @@ SWEEP_SECONDS = 0.25
 # A longer gap between sweeps means that this process was frozen or cut off, and could take no heartbeats either.
 _OUTAGE_SECONDS = 1.5
 _IDLE_SECONDS = 600
-# Enough that a slow fit leaves other studies alone; more would only fight the event loop for the interpreter.
-_SAMPLER_THREADS = 4
+# Enough that a few slow fits leave other studies alone.
+_SAMPLER_THREADS = 8
 
 
 class Coordinator:
@@ -41,7 +42,8 @@ class Coordinator:
         self.watch = Watch(database)
         self.draining = False
         self._clock = clock
-        self._samplers = ThreadPoolExecutor(_SAMPLER_THREADS, "graspd-sampler")
+        self._threads = ThreadPoolExecutor(_SAMPLER_THREADS, "graspd-compute")
+        self._samplers = Samplers(self._threads, database)
         self._desks: dict[str, Desk] = {}
         self._used_at: dict[str, float] = {}
         self._asks: set[asyncio.Future[AskReply]] = set()
@@ -58,7 +60,7 @@ class Coordinator:
 
     async def compute(self, work: Callable[[], T]) -> T:
         """Run slow arithmetic off the event loop."""
-        return await asyncio.get_running_loop().run_in_executor(self._samplers, work)
+        return await asyncio.get_running_loop().run_in_executor(self._threads, work)
 
     def mirror(self, name: str) -> Mirror:
         return self._desk(name).mirror
@@ -147,7 +149,7 @@ class Coordinator:
         while tasks := [desk.task for desk in self._desks.values() if desk.task]:
             await asyncio.wait(tasks, timeout=0.1)
             self.drain()
-        self._samplers.shutdown()
+        self._threads.shutdown()
         await self.database.close()
 
     def _expire(self, ledger: Ledger, numbers: list[int]) -> None:
@@ -163,7 +165,7 @@ class Coordinator:
     def _announce(self, name: str, commit: Commit | None) -> None:
         if name in self._desks:
             self._desks[name].mirror.hear(commit)
-        self.watch.notify(name)
+        self.watch.notify(name, commit.study if commit else None)
 
     def _desk(self, name: str) -> Desk:
         if name not in self._desks:

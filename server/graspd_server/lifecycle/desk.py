@@ -27,6 +27,10 @@ class _Waiter:
     timer: asyncio.TimerHandle | None = None
 
 
+def _has_answers(study: StudyRecord) -> bool:
+    return status.available(study) > 0 or status.refusal(study).reason not in _PARKED_FOR
+
+
 class Desk:
     def __init__(self, name: str, database: Database, mirror: Mirror, watch: Watch) -> None:
         self.mirror = mirror
@@ -50,7 +54,7 @@ class Desk:
             self._dismiss(waiter)
 
     async def _serve(self) -> None:
-        with self._watch.listen(self._name, self._stirred):
+        with self._watch.listen(self._name, self._stirred, _has_answers):
             while self._fresh or self._parked:
                 if not self._fresh:
                     await self._stirred.wait()
@@ -88,9 +92,7 @@ class Desk:
     def _next_batch(self, study: StudyRecord) -> list[_Waiter]:
         """Parked asks go first, but only as many as can be answered: thousands may be waiting for one slot."""
         status.advance(study)
-        available = status.available(study)
-        keep_waiting = available or status.refusal(study).reason in _PARKED_FOR
-        woken = list(islice(self._parked, available if keep_waiting else None))
+        woken = list(islice(self._parked, status.available(study) or None)) if _has_answers(study) else []
         for waiter in woken:
             del self._parked[waiter]
         if woken:

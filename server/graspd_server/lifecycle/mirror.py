@@ -2,13 +2,13 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
-from concurrent.futures import Executor
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import TypeVar
 
 from graspd import limits
 from graspd.wire import Trial
-from graspd_server.lifecycle.blas import one_blas_thread
+from graspd_server.lifecycle.threads import Samplers
 from graspd_server.search import Search
 from graspd_server.store.database import Database
 from graspd_server.store.ledger import Commit
@@ -21,7 +21,7 @@ _PAGE = 2_000
 
 
 class Mirror:
-    def __init__(self, name: str, database: Database, samplers: Executor) -> None:
+    def __init__(self, name: str, database: Database, samplers: Samplers) -> None:
         self._name, self._database, self._samplers = name, database, samplers
         self._lock = asyncio.Lock()
         self._copy: _Copy | None = None
@@ -56,7 +56,7 @@ class Mirror:
             raise RuntimeError("run() is for use inside current()")
         changed, self._copy.unobserved = self._copy.unobserved, []
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._samplers, self._copy.run, changed, work)
+            return await self._samplers.run(partial(self._copy.run, changed, work))
         except BaseException:
             self._copy = None  # it may have missed changes, or still be in use by the thread
             raise
@@ -101,8 +101,7 @@ class _Copy:
         ) and study.revision >= self.study.revision
 
     def run(self, changed: list[Trial | str], work: Callable[[Search], T]) -> T:
-        with one_blas_thread:
-            self._search = self._search or Search(self.study.spec, self.study.progress.seed)
-            trials = (Trial.model_validate_json(each) if isinstance(each, str) else each for each in changed)
-            self._search.observe(list({trial.number: trial for trial in trials}.values()))
-            return work(self._search)
+        self._search = self._search or Search(self.study.spec, self.study.progress.seed)
+        trials = (Trial.model_validate_json(each) if isinstance(each, str) else each for each in changed)
+        self._search.observe(list({trial.number: trial for trial in trials}.values()))
+        return work(self._search)

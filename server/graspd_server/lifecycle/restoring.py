@@ -86,7 +86,7 @@ def _store(reader: Reader, head: Head, lines: Iterator[bytes]) -> None:
             restorer.take(line)
             ended, unflushed = line.end, unflushed + len(text)
             if unflushed > _FLUSH_BYTES:
-                _ = restorer.ledger.reader  # taking it writes the rows that have gathered
+                restorer.ledger.flush()
                 unflushed = 0
         if not ended:
             raise ValueError("the archive stops short of its end")

@@ -43,17 +43,21 @@ class Database:
         self._writer = ThreadPoolExecutor(1, "graspd-write")
         # SQLite's one connection belongs to one thread.
         self._readers = ThreadPoolExecutor(_POSTGRES_READERS, "graspd-read") if self.has_replicas else self._writer
+        # READ COMMITTED gives a transaction of reads nothing but two more round trips.
+        self._reading = engine.execution_options(isolation_level="AUTOCOMMIT") if self.has_replicas else engine
         self._thread = threading.local()
         self._waiting: list[_Write] = []
+        self.committing: asyncio.Future[None] | None = None
+        """Resolves when the commit that is under way ends."""
         self._committer: asyncio.Task[None] | None = None
 
     async def read(self, query: Callable[[Reader], T]) -> T:
         """Keep it short: on SQLite, writes wait for it."""
-        return await self._run(self._readers, query)
+        return await self._run(self._readers, self._reading, query)
 
     async def transact(self, work: Callable[[Reader], T]) -> T:
         """A transaction of its own."""
-        return await self._run(self._writer, work)
+        return await self._run(self._writer, self.engine, work)
 
     def write(self, study: str, change: Callable[[Ledger], T], *, trial: int | None = None) -> asyncio.Future[T]:
         """Resolves once `change` is on disk. `trial` is one that it will read.
@@ -74,20 +78,20 @@ class Database:
         self._writer.shutdown()
         self.engine.dispose()
 
-    async def _run(self, executor: ThreadPoolExecutor, work: Callable[[Reader], T]) -> T:
+    async def _run(self, executor: ThreadPoolExecutor, engine: Engine, work: Callable[[Reader], T]) -> T:
         try:
-            return await asyncio.get_running_loop().run_in_executor(executor, self._transaction, work)
+            return await asyncio.get_running_loop().run_in_executor(executor, self._transaction, engine, work)
         except DBAPIError as error:
             if not (error.connection_invalidated or isinstance(error, OperationalError | InterfaceError)):
                 raise
             self.on_outage()
             raise Unavailable(f"the database is unavailable: {first_line(error)}") from None
 
-    def _transaction(self, work: Callable[[Reader], T]) -> T:
+    def _transaction(self, engine: Engine, work: Callable[[Reader], T]) -> T:
         if not hasattr(self._thread, "specs"):
             self._thread.specs = SpecCache(_CACHED_SPECS)
         try:
-            with self.engine.begin() as connection:
+            with engine.begin() as connection:
                 return work(Reader(connection, self._clock, self._thread.specs))
         except Exception as error:
             if not isinstance(error, GraspdError):
@@ -98,8 +102,10 @@ class Database:
         while self._waiting:
             # One order for all replicas, so that their locks cannot cross.
             batch, self._waiting = sorted(self._waiting, key=lambda write: write.study), []
+            self.committing = asyncio.get_running_loop().create_future()
             await self._commit(batch)
-        self._committer = None
+            self.committing.set_result(None)
+        self._committer = self.committing = None
 
     async def _commit(self, batch: list[_Write]) -> None:
         try:

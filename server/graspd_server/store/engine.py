@@ -21,6 +21,10 @@ _POSTGRES_SETTINGS = {
     "lock_timeout": "10s",
     # A frozen replica must not keep a study locked.
     "idle_in_transaction_session_timeout": "60s",
+    # Every query has an index in its order. Until a fast-growing study is analysed, the planner would sort it instead.
+    "enable_sort": "off",
+    "enable_seqscan": "off",
+    "jit": "off",
 }
 
 

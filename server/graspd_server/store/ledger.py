@@ -111,7 +111,7 @@ class Ledger:
     @property
     def reader(self) -> Reader:
         """For queries that have to see this transaction's changes."""
-        self._flush()
+        self.flush()
         return self._reader
 
     def revise(self) -> None:
@@ -210,7 +210,7 @@ class Ledger:
         """Write what is left. None if the revision was not raised."""
         for name, worker in self._changed_workers.items():
             self._put(workers, name=name, document=worker.model_dump_json())
-        self._flush()
+        self.flush()
         if self._touched:
             study = self.study
             row = {"version": study.version, "revision": study.revision, "progress": self.progress.model_dump_json()}
@@ -224,7 +224,7 @@ class Ledger:
 
     def _forget_surplus(self) -> None:
         if len(self._trials) > _ROWS_AT_ONCE:
-            self._flush()
+            self.flush()
             self._trials.clear()
             self._stamped = None
 
@@ -242,7 +242,7 @@ class Ledger:
             "document": trial.model_dump_json(),
         }
 
-    def _flush(self) -> None:
+    def flush(self) -> None:
         connection, study = self._reader.connection, self.study.id
         if self._new:
             rows = [
