@@ -16,6 +16,7 @@ from graspd_server.search.parzen import Parzen, neighbour_gaps
 from graspd_server.search.samplers.base import Sampler
 
 _GOOD_SHARE, _GOOD_MOST = 0.15, 25
+_AIMS = 8  # with several objectives, how many parts of the front share the good set
 _GROUP = 32  # points drawn from one pair of densities
 
 
@@ -39,7 +40,7 @@ class TpeSampler(Sampler):
                 return
 
     def _densities(self, evidence: Evidence, rng: np.random.Generator) -> tuple[Parzen, Parzen]:
-        ranked = evidence.results[evidence.scores(rng).argsort(kind="stable")]
+        ranked = evidence.results[_best_first(evidence, rng)]
         size = min(math.ceil(_GOOD_SHARE * len(ranked)), len(ranked) if self._paper else _GOOD_MOST)
         good, rest = ranked[:size], np.concatenate([ranked[size:], evidence.failed])
         if self._paper:
@@ -67,3 +68,11 @@ class TpeSampler(Sampler):
         rows, active = self.history.rows[numbers], self.history.active[numbers]
         widths = np.maximum(neighbour_gaps(rows, active), 1 / np.minimum(100, active.sum(axis=0) + 2))
         return Parzen(self.encoding, rows, active, np.ones(len(rows)), widths, 0.0, joint=False)
+
+
+def _best_first(evidence: Evidence, rng: np.random.Generator) -> Indices:
+    """Positions of the results. With several objectives, those that lead for the most aims come first."""
+    if evidence.losses.shape[1] == 1:
+        return evidence.scores(rng).argsort(kind="stable")
+    ranks = np.array([evidence.scores(rng).argsort(kind="stable").argsort() for _ in range(_AIMS)])
+    return np.asarray((-1 / (1 + ranks) ** 2).sum(axis=0).argsort(kind="stable"))
