@@ -163,6 +163,9 @@ class NormalParameter(_Parameter):
     def _check(self) -> None:
         if abs(self.mean) + 10 * self.std > (700 if self.log else 1e300):
             raise ValueError("mean and std give values too large for a 64-bit float")
+        reach = math.exp(self.mean + 5 * self.std) if self.log else abs(self.mean) + 5 * self.std
+        if self.step is not None and reach / self.step > limits.INTEGER:
+            raise ValueError(f"step ({self.step}) is too fine for a 64-bit float at this mean and std")
 
 
 class _Listed(_Parameter):

@@ -54,6 +54,7 @@ def test_a_tree_may_be_deep_and_in_any_order():
         ("  y: {type: choice, values: [a, a]}", '4: space.y: values lists "a" twice'),
         ("  y: {type: choice, values: [2020-01-01]}", "4: space.y.values.0: a value must be"),
         ("  y: {type: choice, values: [a], weights: [1, 2]}", "4: space.y: 1 values need as many weights"),
+        ("  y: {type: normal, std: 1e299, step: 1e-5}", "4: space.y: step (1e-05) is too fine"),
         ("  y: {type: normal, when: {z: 1}}", "space: y: `when` names z, which is not a parameter"),
         ("  y: {type: normal, when: {x: 7}}", "space: y: `when` on x: 7 is outside"),
         ("  y: {type: int, low: 0, high: 1, when: {y: 1}}", "cycle: y -> y"),
