@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from graspd.errors import GraspdError, NotFound
-from graspd_cli.options import Db, connect, is_study_file
+from graspd_cli.options import Db, connect, is_study_file, study_name
 from graspd_cli.output import printable
 
 if TYPE_CHECKING:
@@ -77,10 +77,7 @@ def dashboard(
     browser: Annotated[bool, typer.Option(help="Open the link, if this terminal is on a desktop.")] = True,
 ) -> None:
     """Print a link that logs in to the dashboard. Where no coordinator runs, serve it until Ctrl-C."""
-    if name and is_study_file(name):
-        from graspd.studyfile import load_study
-
-        name = load_study(name).spec.name
+    name = study_name(name)
     stopping = threading.Event()
     with ExitStack() as stack:
         database = _unserved(db)

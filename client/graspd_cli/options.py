@@ -62,12 +62,17 @@ def is_study_file(argument: str) -> bool:
     return "/" in argument or argument.lower().endswith((".yaml", ".yml", ".json", ".toml"))
 
 
-@contextmanager
-def open_study(argument: str | None, db: str | None, *, read_only: bool = False) -> Iterator["Study"]:
+def study_name(argument: str | None) -> str | None:
     if argument and is_study_file(argument):
         from graspd.studyfile import load_study
 
-        argument = load_study(argument).spec.name
+        return load_study(argument).spec.name
+    return argument
+
+
+@contextmanager
+def open_study(argument: str | None, db: str | None, *, read_only: bool = False) -> Iterator["Study"]:
+    argument = study_name(argument)
     with connect(db, read_only=read_only) as client:
         if argument is None:
             names = [study.name for study in client.studies()]

@@ -94,11 +94,8 @@ class _Copy:
         self._search: Search | None = None
 
     def is_of(self, study: StudyRecord) -> bool:
-        # A revision below ours means a restored backup.
-        return (self.study.id, self.study.version) == (
-            study.id,
-            study.version,
-        ) and study.revision >= self.study.revision
+        same_spec = (self.study.id, self.study.version) == (study.id, study.version)
+        return same_spec and study.revision >= self.study.revision  # a lower one means a restored backup
 
     def run(self, changed: list[Trial | str], work: Callable[[Search], T]) -> T:
         self._search = self._search or Search(self.study.spec, self.study.progress.seed)
