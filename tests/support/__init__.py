@@ -1,5 +1,6 @@
 """Real coordinators and databases for tests and benchmarks."""
 
+import atexit
 import os
 import socket
 import subprocess
@@ -29,8 +30,22 @@ def eventually(check, seconds=30):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """A port that stays free while its server starts or restarts.
+
+    It lies below the range from which the system picks ports for other connections. Holding the UDP port of the
+    same number until this process ends keeps parallel test processes from picking it too.
+    """
+    for port in range(21000, 32000):
+        claim = socket.socket(type=socket.SOCK_DGRAM)
+        try:
+            claim.bind(("127.0.0.1", port))
+            socket.create_server(("127.0.0.1", port)).close()
+        except OSError:
+            claim.close()
+        else:
+            atexit.register(claim.close)
+            return port
+    raise OSError("no port is free")
 
 
 def graspd(*arguments, ok=True, **options):
