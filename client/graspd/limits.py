@@ -17,5 +17,7 @@ WAITING_ASKS = 10_000
 WAIT_SECONDS = 300
 LEASE_SECONDS = 30 * 86_400
 TRIALS = 10**9
+# Unix seconds in the year 2255, which every library's dates can hold.
+TIME = 9e9
 # Beyond this, JavaScript and numpy's floats no longer hold every integer.
 INTEGER = 2**53

@@ -30,6 +30,7 @@ Measurement = Annotated[
 Measurements = Annotated[dict[Name, Measurement], Field(max_length=limits.METRICS, fail_fast=True)]
 Metrics = dict[str, float | None]
 Text = Annotated[StrictStr, Field(max_length=limits.LOG_LENGTH)]
+Time = Annotated[Number, Field(ge=0, le=limits.TIME)]
 
 
 class Reply(BaseModel):
@@ -119,6 +120,10 @@ class NewTrial(Outcome):
     params: Annotated[dict[Name, Scalar], Field(max_length=limits.PARAMETERS, fail_fast=True)]
     repeat: Flag = Field(False, description="Add it even if the study already has this point.")
     stopped: Flag = Field(False, description="It was ended early, so `value` or `metrics`, if given, are partial.")
+    reports: Annotated[tuple[Report, ...], Field(max_length=limits.STEPS, fail_fast=True)] = Field(
+        (), description="The learning curve of a result."
+    )
+    period: tuple[Time, Time] | None = Field(None, description="A result's `created_at` and `finished_at`.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -126,6 +131,10 @@ class NewTrial(Outcome):
             raise ValueError("give at most one of value, metrics and error")
         if self.stopped and self.error is not None:
             raise ValueError("a trial that was stopped has no error")
+        if (self.reports or self.period) and not (self.stopped or self.outcomes):
+            raise ValueError("only a result has reports or a period")
+        if self.period and self.period[0] > self.period[1]:
+            raise ValueError("period: it ends before it starts")
         return self
 
 

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
@@ -161,18 +162,14 @@ def _report(results: "Results", dry_run: bool) -> None:
 
 
 def _import_optuna(source: str, which: str | None, argument: str | None, db: str | None, dry_run: bool) -> None:
-    from graspd.transfer.columns import Columns
-    from graspd.transfer.optuna import read_optuna
-    from graspd.transfer.tables import read_records
+    from graspd.transfer.optuna import draft_study, read_trials
+    from graspd.transfer.optuna_storage import read_optuna
 
     found = read_optuna(source, which)
-
-    def read(spec: "StudySpec") -> "Table":
-        return read_records(found.records(spec), Columns(spec, {}))
-
+    read = partial(read_trials, found)
     with connect(db, create=True) as client:
         if not (argument and (is_study_file(argument) or _exists(client, argument))):
-            draft = found.draft(argument)
+            draft = draft_study(found, argument)
             spec = draft.check()
             if _exists(client, spec.name):
                 raise Conflict(f"study {spec.name} exists; after the storage, give its name to add to it, or a new one")
@@ -246,10 +243,10 @@ def _writing(path: Path | None) -> Iterator[TextIO]:
             yield file
     else:
         path = path.resolve()
-        partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
+        unfinished = path.with_name(f"{path.name}.{os.getpid()}.partial")
         try:
-            with partial.open("x", **text) as file:
+            with unfinished.open("x", **text) as file:
                 yield file
-            partial.replace(path)
+            unfinished.replace(path)
         finally:
-            partial.unlink(missing_ok=True)
+            unfinished.unlink(missing_ok=True)

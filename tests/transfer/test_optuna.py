@@ -1,8 +1,12 @@
 """Against storage and files that the real Optuna writes."""
 
 import json
+import math
+import re
 import sqlite3
+import time
 from contextlib import closing
+from dataclasses import asdict
 from pathlib import Path
 
 import optuna
@@ -11,7 +15,8 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from graspd import Conflict, Invalid, NotFound
 from graspd.studyfile import load_study
-from graspd.transfer.optuna import OptunaStudy, read_optuna
+from graspd.transfer.optuna import draft_study
+from graspd.transfer.optuna_storage import read_optuna, read_study
 
 pytestmark = pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
 optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -82,6 +87,72 @@ def test_a_study_arrives_with_its_space_direction_and_trials(client, cli, journa
     assert ours.ask().trials[0].number == 29
 
 
+@pytest.fixture
+def far_from_utc(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "EAST-9")
+        time.tzset()
+        yield
+    time.tzset()
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_a_databases_tables_give_what_optunas_interface_gives(kind, request, far_from_utc):
+    def odd(trial):
+        trial.suggest_int("n", trial.number % 2, 5)
+        trial.set_user_attr("tags", {"a": [1, None]})
+        trial.set_constraint("size", trial.number - 4)
+        for step, value in [(3, math.nan), (0, math.inf), (2, -math.inf), (9, 0.25)][: trial.number]:
+            trial.report(value, step)
+        return [math.inf, -math.inf, objective(trial)][min(trial.number, 2)]
+
+    url = "sqlite:///optuna.db"
+    if kind == "postgres":
+        url = re.sub(r"^\w+", "postgresql+psycopg", request.getfixturevalue("cluster").new_database())
+    storage = optuna.storages.RDBStorage(url)
+    one = optimized(odd, 9, storage=storage, study_name="one")
+    two = optimized(lambda t: (t.suggest_int("n", 7, 9), -1), 2, storage=storage, directions=["maximize", "minimize"])
+    two.add_trial(optuna.create_trial(values=[1, 2], system_attrs={"constraints": [0.5, -1]}))
+    one.ask()
+    one.enqueue_trial({"n": 1})
+    for study in (one, two):
+        ours, theirs = read_optuna(url, study.study_name), read_study(study)
+        assert ours.distributions == theirs.distributions
+        assert len(ours.trials) == len(study.trials)
+        for trial, expected, frozen in zip(ours.trials, theirs.trials, study.trials, strict=True):
+            # As JSON, NaN equals itself, and 1 is not 1.0 or true.
+            assert json.dumps(asdict(trial), sort_keys=True) == json.dumps(asdict(expected), sort_keys=True)
+            assert trial.constraints == {f"constraint_{key}": value for key, value in frozen.constraints.items()}
+    storage.remove_session()
+    storage.engine.dispose()
+
+
+def learning(trial):
+    x = trial.suggest_float("x", 0, 1)
+    for step, value in enumerate([math.inf, x + 1, x]):
+        trial.report(value, step)
+    return x
+
+
+def test_curves_and_times_come_along(client, cli, far_from_utc):
+    theirs = optimized(learning, 2, storage="sqlite:///optuna.db").trials[1]
+    cli("import", "optuna.db", "s")
+    ours = client.study("s").trial(1)
+    assert [each.metrics["value"] for each in ours.steps] == [None, theirs.value + 1, theirs.value]
+    assert (ours.step, ours.value) == (2, theirs.value)
+    assert (ours.created_at, ours.finished_at) == (
+        theirs.datetime_start.timestamp(),
+        theirs.datetime_complete.timestamp(),
+    )
+
+
+def test_curves_too_long_for_one_import_are_left_out_with_a_note(client, cli, journal, monkeypatch):
+    monkeypatch.setattr("graspd.transfer.optuna._CURVE_POINTS", 5)
+    optimized(learning, 2, storage=journal)
+    assert "learning curves are left out" in cli("import", "optuna.log", "s").stderr
+    assert client.study("s").trial(1).steps == []
+
+
 def test_importing_again_needs_the_studys_name_and_adds_only_what_is_new(client, cli, journal):
     theirs = optimized(storage=journal, study_name="net")
     cli("import", "optuna.log")
@@ -92,7 +163,7 @@ def test_importing_again_needs_the_studys_name_and_adds_only_what_is_new(client,
 
 
 def draft_of(study):
-    return OptunaStudy("s", [each.name.lower() for each in study.directions], study.metric_names, study.trials).draft()
+    return draft_study(read_study(study), "s")
 
 
 def test_the_dataframes_csv_imports(client, cli):

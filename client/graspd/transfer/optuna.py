@@ -1,108 +1,73 @@
-"""Reads a study from Optuna's storage, through the Optuna that the user has installed."""
+"""An Optuna study as a study file and as results."""
 
-import re
-import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from graspd.errors import Invalid, NotFound
+from graspd.errors import Invalid
 from graspd.spec import StudySpec
 from graspd.transfer import optuna_space
+from graspd.transfer.columns import Columns
 from graspd.transfer.draft import Draft
+from graspd.transfer.optuna_storage import OptunaStudy, OptunaTrial
+from graspd.transfer.results import Row, Table
+from graspd.transfer.tables import read_records
 
-if TYPE_CHECKING:
-    from optuna.storages import BaseStorage
-    from optuna.trial import FrozenTrial
-
-JOURNAL_SUFFIXES = (".log", ".journal")
-
-
-@dataclass
-class OptunaStudy:
-    name: str
-    goals: list[str]
-    metric_names: list[str] | None
-    trials: "list[FrozenTrial]"
-
-    def draft(self, name: str | None = None) -> Draft:
-        draft = Draft(f"Optuna's study {self.name}")
-        draft.name(name, self.name)
-        objectives = [{"metric": metric, "goal": goal} for metric, goal in zip(self._metrics, self.goals, strict=True)]
-        draft.document["objective"] = objectives if len(objectives) > 1 else objectives[0]
-        optuna_space.infer(draft, self.trials)
-        if constraints := dict.fromkeys(name for trial in self.trials for name in _constraints(trial)):
-            draft.document["constraints"] = [f"{name} <= 0" for name in constraints]
-            draft.notes.append(f"constraints: each trial has to report {', '.join(constraints)} as metrics")
-        draft.notes.append("Optuna stores no sampler, pruner or budget: add sampler, early_stopping and max_trials")
-        if any(trial.intermediate_values for trial in self.trials):
-            draft.notes.append("intermediate values are not imported; a pruned trial keeps its last one")
-        return draft
-
-    def records(self, spec: StudySpec) -> Iterator[tuple[str, dict[str, Any]]]:
-        """The trials, with their values under the names of the objectives in `spec`."""
-        if (goals := [objective.goal for objective in spec.objective]) != self.goals:
-            raise Invalid(f"Optuna's study is to {', '.join(self.goals)}, and study {spec.name} to {', '.join(goals)}")
-        names = [objective.metric for objective in spec.objective]
-        if set(names) == set(self._metrics) and names != self._metrics:
-            raise Invalid(f"study {spec.name} must list its objectives in Optuna's order: {', '.join(self._metrics)}")
-        for trial in self.trials:
-            if trial.state.name != "COMPLETE" and trial.params.keys() - spec.space.keys():
-                yield f"Optuna's trial {trial.number}", {"excluded": True}  # from an earlier form of the objective
-                continue
-            metrics = {key: value for key, value in trial.user_attrs.items() if type(value) in (int, float)}
-            metrics |= _constraints(trial) | dict(zip(names, trial.values or (), strict=False))
-            record = {"state": trial.state.name, "params": trial.params, "metrics": metrics}
-            yield f"Optuna's trial {trial.number}", record
-
-    @property
-    def _metrics(self) -> list[str]:
-        several = [f"values_{index}" for index in range(len(self.goals))]
-        return self.metric_names or (several if len(several) > 1 else ["value"])
+# Of all learning curves together. More could crowd the trials out of one import.
+_CURVE_POINTS = 1_000_000
 
 
-def _constraints(trial: "FrozenTrial") -> dict[str, float]:
-    # Before Optuna 5 they are only a list among the system attributes.
-    values = getattr(trial, "constraints", None) or dict(enumerate(trial.system_attrs.get("constraints") or ()))
-    return {f"constraint_{key}": value for key, value in values.items()}
+def draft_study(study: OptunaStudy, name: str | None = None) -> Draft:
+    draft = Draft(f"Optuna's study {study.name}")
+    draft.name(name, study.name)
+    objectives = [{"metric": metric, "goal": goal} for metric, goal in zip(_metrics(study), study.goals, strict=True)]
+    draft.document["objective"] = objectives if len(objectives) > 1 else objectives[0]
+    optuna_space.infer(draft, study)
+    if constraints := dict.fromkeys(name for trial in study.trials for name in trial.constraints):
+        draft.document["constraints"] = [f"{name} <= 0" for name in constraints]
+        draft.notes.append(f"constraints: each trial has to report {', '.join(constraints)} as metrics")
+    draft.notes.append("Optuna stores no sampler, pruner or budget: add sampler, early_stopping and max_trials")
+    return draft
 
 
-def read_optuna(source: str, name: str | None = None) -> OptunaStudy:
-    """`source` is a database URL, or the path of an SQLite or journal file. `name` is needless if it has one study."""
-    try:
-        from optuna.storages import RDBStorage
-        from optuna.storages.journal import JournalFileBackend, JournalStorage
-    except ImportError:
-        raise Invalid("reading Optuna's storage needs Optuna: pip install optuna") from None
-    label = re.sub(r"(?<=://).*@|\?.*", "", source)  # without the password
-    path = None if "://" in source and not source.startswith("sqlite:///") else Path(label.removeprefix("sqlite:///"))
-    if path and not path.is_file():
-        raise NotFound(f"there is no file {path}")  # Optuna would make an empty one
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            if path and path.suffix.lower() in JOURNAL_SUFFIXES:
-                return _load(JournalStorage(JournalFileBackend(source)), name)
-            url = source if "://" in source else f"sqlite:///{source}"
-            storage = RDBStorage(url, skip_table_creation=True)
-            try:
-                return _load(storage, name)
-            finally:
-                storage.remove_session()
-                storage.engine.dispose()
-    except NotFound:
-        raise
-    except Exception as error:  # whatever Optuna, SQLAlchemy or a driver raises
-        cause = str(error.__cause__ or error).partition("\n")[0].replace(source, label)
-        raise Invalid(f"Optuna cannot read {label}: {cause}") from None
+def read_trials(study: OptunaStudy, spec: StudySpec) -> Table:
+    """The trials, with their values under the names of the objectives in `spec`."""
+    if (goals := [objective.goal for objective in spec.objective]) != study.goals:
+        raise Invalid(f"Optuna's study is to {', '.join(study.goals)}, and study {spec.name} to {', '.join(goals)}")
+    names, theirs = [objective.metric for objective in spec.objective], _metrics(study)
+    if set(names) == set(theirs) and names != theirs:
+        raise Invalid(f"study {spec.name} must list its objectives in Optuna's order: {', '.join(theirs)}")
+    with_curves = sum(len(trial.curve) for trial in study.trials) <= _CURVE_POINTS
+    rows = read_records(_records(study, spec, names), Columns(spec, {})).rows
+    return Table(
+        (
+            Row(row.place, row.layout, row.cells, _course(trial, names[0], with_curves))
+            for row, trial in zip(rows, study.trials, strict=True)
+        ),
+        notes=[] if with_curves else [f"learning curves are left out, as they have over {_CURVE_POINTS:,} points"],
+    )
 
 
-def _load(storage: "BaseStorage", name: str | None) -> OptunaStudy:
-    import optuna
+def _metrics(study: OptunaStudy) -> list[str]:
+    several = [f"values_{index}" for index in range(len(study.goals))]
+    return study.metric_names or (several if len(several) > 1 else ["value"])
 
-    names = optuna.get_all_study_names(storage)
-    if name not in names and (name or len(names) != 1):
-        raise NotFound(f"choose with --optuna-study among: {', '.join(names[:50])}" if names else "it holds no study")
-    study = optuna.load_study(study_name=name or names[0], storage=storage)
-    goals = [direction.name.lower() for direction in study.directions]
-    return OptunaStudy(study.study_name, goals, study.metric_names, study.get_trials(deepcopy=False))
+
+def _records(study: OptunaStudy, spec: StudySpec, objectives: list[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+    for trial in study.trials:
+        place = f"Optuna's trial {trial.number}"
+        if trial.state != "COMPLETE" and trial.params.keys() - spec.space.keys():
+            yield place, {"excluded": True}  # from an earlier form of the objective
+            continue
+        metrics = {key: value for key, value in trial.user_attrs.items() if type(value) in (int, float)}
+        metrics |= trial.constraints | dict(zip(objectives, trial.values, strict=False))
+        yield place, {"state": trial.state, "params": trial.params, "metrics": metrics}
+
+
+def _course(trial: OptunaTrial, metric: str, with_curve: bool) -> dict[str, Any]:
+    course: dict[str, Any] = {}
+    if trial.started and trial.finished:
+        # Two workers' clocks may have written them.
+        course["period"] = trial.started, max(trial.started, trial.finished)
+    if trial.curve and with_curve:
+        course["reports"] = [{"step": step, "metrics": {metric: trial.curve[step]}} for step in sorted(trial.curve)]
+    return course

@@ -1,28 +1,25 @@
 """Optuna defines its space as trials run, so the space is worked out from what they suggested."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from graspd.fields import Params
 from graspd.space import identity
 from graspd.transfer.draft import Draft
-
-if TYPE_CHECKING:
-    from optuna.trial import FrozenTrial
+from graspd.transfer.optuna_storage import OptunaStudy
 
 # An integer with more values than this tells trials apart by chance, and is no switch.
 _SWITCH_VALUES = 64
 
 
-def infer(draft: Draft, trials: Sequence["FrozenTrial"]) -> None:
-    variants: dict[str, dict[Any, None]] = {}
-    for trial in trials:
-        for name, distribution in trial.distributions.items():
-            variants.setdefault(name, {})[distribution] = None
+def infer(draft: Draft, study: OptunaStudy) -> None:
+    variants: dict[str, list[Any]] = {}
+    for name, distribution in study.distributions:
+        variants.setdefault(name, []).append(distribution)
     if not variants:
         draft.refusals.append("no trial has suggested a parameter yet")
     # Only a complete trial is sure to have reached every suggestion on its path.
-    complete = [trial.params for trial in trials if trial.state.name == "COMPLETE"]
+    complete = [trial.params for trial in study.trials if trial.state == "COMPLETE"]
     space = draft.document["space"] = {}
     for name, distributions in variants.items():
         try:
@@ -30,7 +27,7 @@ def infer(draft: Draft, trials: Sequence["FrozenTrial"]) -> None:
             if len(distributions) > 1:
                 draft.notes.append(f"{name}: its range varied between trials, and now covers them all")
             if any(name not in params for params in complete):
-                parameter["when"] = _condition(name, space, complete, [trial.params for trial in trials])
+                parameter["when"] = _condition(name, space, complete, [trial.params for trial in study.trials])
                 draft.notes.append(f"{name}: its `when` was inferred from the trials; check it against your objective")
             space[name] = parameter
         except ValueError as error:

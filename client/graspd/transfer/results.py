@@ -30,11 +30,12 @@ _FLAGS = {"": False, "false": False, "no": False, "0": False, "true": True, "yes
 
 
 class Row(NamedTuple):
-    """`place` names it in a message. An empty cell is None."""
+    """`place` names it in a message. An empty cell is None. `course` has a `NewTrial`'s reports and period."""
 
     place: str
     layout: Layout
     cells: Sequence[Any]
+    course: Mapping[str, Any] = {}
 
 
 @dataclass
@@ -43,6 +44,7 @@ class Table:
 
     rows: Iterable[Row]
     numbers: Numbers | None = None
+    notes: Sequence[str] = ()
 
 
 @dataclass
@@ -78,7 +80,7 @@ class _NoResult(Exception):
 
 def read_results(table: Table, spec: StudySpec, study: Study | None = None) -> Results:
     """Raises Invalid, naming the row. Results that `study` already has are left out, so importing twice is harmless."""
-    results, size = Results(spec), 0
+    results, size = Results(spec, notes=dict.fromkeys(table.notes)), 0
     reader = _RowReader(spec, table.numbers, results.notes)
     present = Counter(_key(spec, each.params, each.state, each.metrics) for each in (study.trials() if study else ()))
     for row in table.rows:
@@ -87,7 +89,7 @@ def read_results(table: Table, spec: StudySpec, study: Study | None = None) -> R
             outcome: dict[str, Any] = {"metrics": metrics} if error is None else {"error": error}
             if state == "stopped":
                 outcome["stopped"] = True
-            entry = to_json({"params": params, "repeat": True, **outcome}, inf_nan_mode="strings")
+            entry = to_json({"params": params, "repeat": True, **outcome, **row.course}, inf_nan_mode="strings")
         except _NoResult as reason:
             results.left_out[str(reason)] += 1
             continue
