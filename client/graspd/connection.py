@@ -1,7 +1,6 @@
 """HTTP calls to a coordinator: credentials, retries, and problems raised as exceptions."""
 
 import logging
-import os
 import ssl
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +11,7 @@ import tenacity
 from pydantic import BaseModel
 from pydantic_core import from_json
 
+from graspd import environment
 from graspd.errors import Conflict, GraspdError, Invalid, TooLarge, Unauthorized, Unavailable
 from graspd.owner import LOOPBACK, find_owner_file, live_owner
 
@@ -21,6 +21,7 @@ log = logging.getLogger("graspd")
 _FIRST_CONTACT_SECONDS = 2.0
 # Below the coordinator's own limit, so that it never closes a connection just as we reuse it.
 _KEEP_ALIVE_SECONDS = 60
+LONGEST_PAUSE = 5.0
 
 
 class Connection:
@@ -37,8 +38,7 @@ class Connection:
         transport: httpx.BaseTransport | None,
     ) -> None:
         if owner_file is None:
-            url = url or os.environ.get("GRASPD_URL", "").strip() or None
-            token = token or os.environ.get("GRASPD_TOKEN", "").strip() or None
+            url, token = url or environment.url(), token or environment.token()
         if url and not url.startswith(("http://", "https://")):
             raise Invalid(f"the coordinator's URL must start with http:// or https://, not {url!r}")
         if token and not (token.isascii() and token.isprintable()):
@@ -83,8 +83,9 @@ class Connection:
         headers: dict[str, str] | None = None,
         wait: float = 0,
         retry_seconds: float | None = None,
+        pause: float = LONGEST_PAUSE,
     ) -> bytes:
-        """`wait` is how long the coordinator may hold the request on purpose."""
+        """`wait` is how long the coordinator may hold the request on purpose, and `pause` the most between tries."""
         content = body.model_dump_json(exclude_unset=True).encode() if isinstance(body, BaseModel) else body
         if retry_seconds is None:
             retry_seconds = self._retry_seconds if self._answered else min(self._retry_seconds, _FIRST_CONTACT_SECONDS)
@@ -109,7 +110,7 @@ class Connection:
 
         return tenacity.Retrying(
             retry=tenacity.retry_if_exception(self._may_pass),
-            wait=tenacity.wait_random_exponential(0.1, max=5),
+            wait=tenacity.wait_random_exponential(0.1, max=pause),
             stop=tenacity.stop_before_delay(retry_seconds),
             before_sleep=self._announce,
             reraise=True,

@@ -4,7 +4,7 @@ import os
 import socket
 import time
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote
 
@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from graspd import limits
 from graspd.analysis import Advice, AdviceList, History, Importance, Workers, WorkerStatus
-from graspd.connection import Connection
+from graspd.connection import LONGEST_PAUSE, Connection
 from graspd.errors import Conflict
 from graspd.running import RunningTrial
 from graspd.validation import validate
@@ -44,10 +44,12 @@ class Study:
         self.connection = connection
         self.name = name
         self.path = f"/v1/studies/{quote(name, safe='')}"
+        self._pause = LONGEST_PAUSE
 
     def call(self, reply: type[R], method: str, path: str = "", body: BaseModel | None = None, **options: Any) -> R:
         """Any route below this study. `options` are those of `Connection.request`."""
-        return reply.model_validate_json(self.connection.request(method, self.path + path, body, **options))
+        content = self.connection.request(method, self.path + path, body, pause=self._pause, **options)
+        return reply.model_validate_json(content)
 
     def __iter__(self) -> Iterator[RunningTrial]:
         return self.loop()
@@ -75,6 +77,9 @@ class Study:
     def ask(self, **fields: Any) -> AskReply:
         """The REST call, with the fields of `wire.Ask`. It sends no heartbeats."""
         ask = validate(Ask, fields)
+        if ask.lease_seconds:
+            # After an outage a trial is held for only one more lease, within which its result must be tried again.
+            self._pause = min(self._pause, ask.lease_seconds / 4)
         return self.call(
             AskReply, "POST", "/ask", ask, headers={"Idempotency-Key": uuid.uuid4().hex}, wait=ask.wait_seconds
         )
@@ -122,15 +127,24 @@ class Study:
     def trial(self, number: int) -> TrialDetail:
         return self.call(TrialDetail, "GET", f"/trials/{number}")
 
-    def trials(self, state: TrialState | None = None, *, page_size: int = limits.PAGE) -> Iterator[Trial]:
-        """Every trial by number, fetched a page at a time."""
-        query: dict[str, Any] = {"limit": page_size} | ({"state": state} if state else {})
-        while True:
-            page = self.call(TrialPage, "GET", "/trials", params=query)
+    def trials(
+        self,
+        state: TrialState | None = None,
+        *,
+        where: Sequence[str] = (),
+        sort: str = "number",
+        limit: int | None = None,
+    ) -> Iterator[Trial]:
+        """Fetched a page at a time. `where` holds comparisons such as `lr<0.01`; `sort="rank"` puts the best first."""
+        query: dict[str, Any] = {"sort": sort, "where": [where] if isinstance(where, str) else list(where)}
+        query |= {"state": state} if state else {}
+        left = limits.TRIALS if limit is None else limit
+        while left > 0:
+            page = self.call(TrialPage, "GET", "/trials", params=query | {"limit": min(left, limits.PAGE)})
             yield from page.trials
             if page.next is None:
                 return
-            query["cursor"] = page.next
+            query["cursor"], left = page.next, left - len(page.trials)
 
     def dataframe(self) -> "pandas.DataFrame":
         """Every trial, in the columns of the CSV export. It needs pandas."""

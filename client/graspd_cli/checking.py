@@ -129,6 +129,6 @@ def logs(
 def _of_interest(study: "Study") -> int:
     """The last trial that failed, or else the last that has started."""
     for state in ("failed", None):
-        if numbers := [trial.number for trial in study.trials(state) if trial.attempts]:
-            return numbers[-1]
+        for trial in study.trials(state, where=["started_at>0"], sort="-number", limit=1):
+            return trial.number
     raise NotFound(f"no trial of {study.name} has run")

@@ -1,6 +1,5 @@
 """Commands that put workers on a cluster."""
 
-import os
 import re
 import shutil
 import sys
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from graspd import environment
 from graspd.errors import Invalid, NotFound
 from graspd_cli import worker_options as shared
 from graspd_cli.options import NewCommand, StudyFileArgument
@@ -117,7 +117,7 @@ def k8s(
         if (given := context.params[option]) is not None and not re.fullmatch(form, given):
             raise Invalid(f"--{option}: Kubernetes does not accept {given!r}")
     if url is None:
-        url = os.environ.get("GRASPD_URL", "")
+        url = environment.url()
         url = url if url and not _is_loopback(url) else "http://graspd:8750"
         print(printable(f"The pods will look for the coordinator at {url}; --url changes that."), file=sys.stderr)
     deployment = Deployment(

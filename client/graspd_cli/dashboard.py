@@ -1,24 +1,23 @@
 """The way into the dashboard."""
 
 import os
-import shlex
 import signal
 import sys
 import threading
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
 
-from graspd.errors import GraspdError, NotFound
-from graspd_cli.options import Db, connect, is_study_file, study_name
+from graspd.errors import GraspdError
+from graspd_cli.options import Db, locate, study_name
 from graspd_cli.output import printable
 
 if TYPE_CHECKING:
-    from graspd import Client, Study
+    from graspd import Client
     from graspd.owner import Owner
-    from graspd.wire import StudyInfo
 
 commands = typer.Typer()
 
@@ -47,26 +46,15 @@ def own_login_link(owner: "Owner", token: str | None, certificate: Path | None) 
     if certificate:
         trusted.load_verify_locations(certificate)
     with Client(owner.local_url, token or owner.session, transport=httpx.HTTPTransport(verify=trusted)) as client:
-        try:
-            return login_link(client, url=owner.url)
-        except GraspdError:  # as on a full disk, which is no reason not to serve
-            return f"{owner.url}/"
+        return login_link(client, url=owner.url)
 
 
-def with_advice(study: "Study", info: "StudyInfo") -> "StudyInfo":
-    from graspd.analysis import StudyStatus
-
-    return StudyStatus(**dict(info), advice=study.advice())
-
-
-def advice_lines(study: "Study", argument: str | None = None) -> list[str]:
-    """`argument` is how the user named the study. If that is its file, commands name it too."""
-    lines = []
-    for advice in study.advice():
-        if argument and is_study_file(argument) and advice.command.endswith(" STUDY.yaml"):
-            advice.command = advice.command.removesuffix("STUDY.yaml") + shlex.quote(argument)
-        lines += [f"{advice.severity.capitalize()}: {advice.message}", f"  {advice.fix}", f"    {advice.command}"]
-    return [printable(line) for line in lines]
+def invitation(stream: TextIO, url: str, link: Callable[[], str]) -> str:
+    """A link gives admin rights to whoever follows it first, so one is made for a terminal and never for a log."""
+    if stream.isatty():
+        with suppress(GraspdError):  # as on a full disk, which is no reason not to go on
+            return f"Dashboard: {link()}"
+    return f"Dashboard: {url}/ (`graspd dashboard` prints a link that logs in)"
 
 
 @commands.command()
@@ -80,36 +68,21 @@ def dashboard(
     name = study_name(name)
     stopping = threading.Event()
     with ExitStack() as stack:
-        database = _unserved(db)
-        client = _serve(stack, database, port) if database else stack.enter_context(connect(db))
+        found = locate(db)
+        client = _serve(stack, found, port) if isinstance(found, str) else stack.enter_context(found)
+        serves = client is not found
         if name:
             client.study(name).info()
         link = login_link(client, name)
-        if database:
+        if serves:
             for stop in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(stop, lambda *_: stopping.set())
         print(f"Dashboard: {link}", flush=True)
         if browser and sys.stdout.isatty():
             _open(link)
-        if database:
+        if serves:
             print("The link works once; `graspd dashboard` prints another. Ctrl-C stops serving.", flush=True)
             stopping.wait()
-
-
-def _unserved(db: str | None) -> str | None:
-    """The database that `connect` would open by itself, if any."""
-    from graspd.owner import DEFAULT_DB, live_owner, owner_file
-
-    if db is None and not os.environ.get("GRASPD_URL") and Path(DEFAULT_DB).exists():
-        db = DEFAULT_DB
-    if db is None or db.startswith(("postgres:", "postgresql:", "postgresql+")):
-        return db
-    from graspd_server.store.engine import parse_url, sqlite_file
-
-    path = sqlite_file(parse_url(db))
-    if path is None or not path.exists():
-        raise NotFound(f"there is no database at {path or db}")
-    return None if live_owner(owner_file(path)) else str(path)
 
 
 def _serve(stack: ExitStack, database: str, port: int) -> "Client":

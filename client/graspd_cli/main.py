@@ -1,5 +1,6 @@
 """Gathers the commands, and turns errors into one line and an exit status."""
 
+import gc
 import logging
 import sys
 
@@ -27,3 +28,5 @@ def main() -> None:
         app(prog_name="graspd")
     except (GraspdError, OSError) as error:
         sys.exit(f"graspd: {printable(str(error))}")
+    finally:
+        gc.freeze()  # or Python's exit would search all that was loaded for garbage

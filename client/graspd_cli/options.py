@@ -1,6 +1,5 @@
 """Options that many commands share, and the coordinator and study that they lead to."""
 
-import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from graspd import environment
 from graspd.errors import Invalid, NotFound
 
 if TYPE_CHECKING:
@@ -34,28 +34,44 @@ NewCommand = Annotated[
 ]
 
 
-def connect(db: str | None, *, read_only: bool = False, create: bool = False) -> AbstractContextManager["Client"]:
-    """In this order: `db`, GRASPD_URL, the coordinator on ./graspd.db, that file, the user's one coordinator.
+def locate(db: str | None, *, create: bool = False) -> "Client | str":
+    """A client of the coordinator that runs, or else the database that this process has to open itself.
 
-    With `create`, a missing SQLite file is made, ./graspd.db if there is no coordinator either.
+    In this order: `db`, GRASPD_URL, the coordinator on ./graspd.db, that file, the user's one coordinator.
+    With `create`, an SQLite file may be missing, and it is ./graspd.db if there is no coordinator either.
     """
     from graspd import Client
     from graspd.owner import DEFAULT_DB, find_owner_file, live_owner, owner_file
 
-    unnamed = db is None and not os.environ.get("GRASPD_URL")
-    if unnamed and (Path(DEFAULT_DB).exists() or (create and not find_owner_file(None))):
-        db = DEFAULT_DB
     if db is None:
-        return Client(retry_seconds=10)
-    if "://" not in db:
-        path = Path(db).expanduser()
-        if live_owner(owner_file(path)):  # spares the import of the server
-            return Client(owner_file=owner_file(path), retry_seconds=10)
-        if not (create or path.exists()):
-            raise NotFound(f"there is no database at {path}")
+        if environment.url() or not (Path(DEFAULT_DB).exists() or (create and not find_owner_file(None))):
+            return Client(retry_seconds=10)
+        db = DEFAULT_DB
+    path = sqlite_path(db)
+    if path is None:
+        return db
+    if live_owner(owner_file(path)):
+        return Client(owner_file=owner_file(path), retry_seconds=10)
+    if not (create or path.exists()):
+        raise NotFound(f"there is no database at {path}")
+    return str(path)
+
+
+def sqlite_path(db: str) -> Path | None:
+    if "://" not in db:  # spares the import of the server
+        return Path(db).expanduser()
+    from graspd_server.store.engine import parse_url, sqlite_file
+
+    return sqlite_file(parse_url(db))
+
+
+def connect(db: str | None, *, read_only: bool = False, create: bool = False) -> AbstractContextManager["Client"]:
+    found = locate(db, create=create)
+    if not isinstance(found, str):
+        return found
     from graspd_server.embedded import open_database
 
-    return open_database(db, read_only=read_only)
+    return open_database(found, read_only=read_only)
 
 
 def is_study_file(argument: str) -> bool:

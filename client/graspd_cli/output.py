@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -16,7 +17,9 @@ def printable(text: str) -> str:
 def cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.6g}"
-    return printable(value) if isinstance(value, str) else json.dumps(value)
+    if isinstance(value, str):
+        return printable(value)
+    return str(value) if type(value) is int else json.dumps(value)
 
 
 def pairs(values: Mapping[str, Any]) -> str:
@@ -33,7 +36,7 @@ def duration(seconds: float) -> str:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    lines = [[cell(value) for value in row] for row in (header, *rows)]
+    lines = [tuple(map(cell, row)) for row in chain([header], rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     print("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
 

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -12,9 +13,10 @@ from typing import Annotated
 
 import typer
 
+from graspd import environment
 from graspd.errors import Conflict, GraspdError, Invalid, NotFound
-from graspd_cli.dashboard import own_login_link
-from graspd_cli.options import Db, Json, connect
+from graspd_cli.dashboard import invitation, own_login_link
+from graspd_cli.options import Db, Json, connect, sqlite_path
 from graspd_cli.output import print_json, print_table
 
 commands = typer.Typer()
@@ -46,13 +48,13 @@ def serve(
     stopping = threading.Event()
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: stopping.set())
-    given = os.environ.get("GRASPD_TOKEN", "").strip() or None
+    given = environment.token()
     prefix = f"/{root_path.strip('/')}".rstrip("/")
     url = parse_url(db)
     service = Service(url, Settings(host, port, given, tls_cert, tls_key, prefix, register=True))
     tune_process()
     print(f"Coordinator at {service.owner.url}", flush=True)
-    print(f"Dashboard: {own_login_link(service.owner, given, tls_cert)}", flush=True)
+    print(invitation(sys.stdout, service.owner.url, lambda: own_login_link(service.owner, given, tls_cert)), flush=True)
     if not given:
         print("Your own commands find it. For others: export GRASPD_TOKEN=$(graspd token show)", flush=True)
     while service.is_alive and not stopping.wait(1):
@@ -66,10 +68,9 @@ def serve(
 def show(db: Db = None) -> None:
     """Print the admin token that the running coordinator made."""
     from graspd.owner import find_owner_file, live_owner, owner_file
-    from graspd_server.store.engine import parse_url, sqlite_file
 
-    file = sqlite_file(parse_url(db)) if db else None
-    path = owner_file(file) if file else find_owner_file(os.environ.get("GRASPD_URL") or None)
+    file = sqlite_path(db) if db else None
+    path = owner_file(file) if file else find_owner_file(environment.url())
     owner = live_owner(path) if path else None
     if owner is None:
         raise NotFound("no coordinator of yours is running")
@@ -142,13 +143,13 @@ def _dump_postgres(db: str, output: int) -> None:
     url = parse_url(db)
     # In the environment, the password stays out of the process list.
     password = url.password or url.query.get("password")
-    environment = os.environ | ({"PGPASSWORD": str(password)} if password else {})
+    variables = os.environ | ({"PGPASSWORD": str(password)} if password else {})
     public = url._replace(drivername="postgresql", password=None).difference_update_query(["password"])
     dump = subprocess.run(
         ["pg_dump", "--format=custom", "--no-password", f"--dbname={public}"],
         stdout=output,
         stderr=subprocess.PIPE,
-        env=environment,
+        env=variables,
         text=True,
     )
     if dump.returncode:

@@ -1,14 +1,26 @@
 """Commands on whole studies."""
 
-from itertools import islice
-from typing import Annotated
+import shlex
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from graspd_cli import summary
-from graspd_cli.dashboard import advice_lines, with_advice
-from graspd_cli.options import Db, Json, NewCommand, OnlyStudy, StudyArgument, StudyFileArgument, connect, open_study
+from graspd_cli.options import (
+    Db,
+    Json,
+    NewCommand,
+    OnlyStudy,
+    StudyArgument,
+    StudyFileArgument,
+    connect,
+    is_study_file,
+    open_study,
+)
 from graspd_cli.output import duration, print_json, print_table, printable
+
+if TYPE_CHECKING:
+    from graspd import Study
 
 commands = typer.Typer()
 
@@ -87,12 +99,14 @@ def list_studies(db: Db = None, as_json: Json = False) -> None:
 @commands.command()
 def status(name: OnlyStudy = None, db: Db = None, as_json: Json = False) -> None:
     """Show a study's progress, its best trial and what is running."""
+    from graspd.analysis import StudyStatus
+
     with open_study(name, db, read_only=True) as study:
         info = study.info()
         if as_json:
-            return print_json(with_advice(study, info))
+            return print_json(StudyStatus(**dict(info), advice=study.advice()))
         print(*summary.headline(info), *summary.result(study, info), sep="\n")
-        if running := list(islice(study.trials("running", page_size=_RUNNING_SHOWN), _RUNNING_SHOWN)):
+        if running := list(study.trials("running", limit=_RUNNING_SHOWN)):
             print(f"Running: {info.counts.running}")
             for trial in running:
                 attempt = trial.attempts[-1]
@@ -101,8 +115,16 @@ def status(name: OnlyStudy = None, db: Db = None, as_json: Json = False) -> None
                     held = "its lease has run out"
                 where = f" on {printable(attempt.worker)}" if attempt.worker else ""
                 print(f"  trial {trial.number}{where} for {duration(info.now - attempt.started_at)}, {held}")
-        for line in advice_lines(study, name):
-            print(line)
+        _print_advice(study, name)
+
+
+def _print_advice(study: "Study", argument: str | None) -> None:
+    """`argument` is how the user named the study. If that is its file, commands name it too."""
+    for advice in study.advice():
+        if argument and is_study_file(argument) and advice.command.endswith(" STUDY.yaml"):
+            advice.command = advice.command.removesuffix("STUDY.yaml") + shlex.quote(argument)
+        lines = [f"{advice.severity.capitalize()}: {advice.message}", f"  {advice.fix}", f"    {advice.command}"]
+        print(*map(printable, lines), sep="\n")
 
 
 @commands.command()

@@ -4,7 +4,6 @@ import json
 import sys
 from collections.abc import Callable
 from enum import StrEnum
-from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -28,6 +27,12 @@ Numbers = Annotated[list[int], typer.Argument(metavar="TRIAL...", help="Trial nu
 def trials(
     name: OnlyStudy = None,
     state: Annotated[State | None, typer.Option(case_sensitive=False, help="Only trials in this state.")] = None,
+    where: Annotated[
+        list[str] | None, typer.Option(metavar="COMPARISON", help="Such as 'lr<0.01' or host=node3. All must hold.")
+    ] = None,
+    sort: Annotated[
+        str, typer.Option(metavar="FIELD", help="rank puts the best first; - before a field reverses the order.")
+    ] = "number",
     limit: Annotated[int | None, typer.Option(min=1, help="Only the first so many.")] = None,
     db: Db = None,
     as_json: Json = False,
@@ -36,20 +41,21 @@ def trials(
     with open_study(name, db, read_only=True) as study:
         spec = study.info().spec
         wanted: Any = state and state.value
-        found = islice(study.trials(wanted), limit)
+        found = study.trials(wanted, where=where or (), sort=sort, limit=limit)
         if as_json:
             return print_json(found)
         print_table(("trial", "state", *spec.needed_metrics, *spec.space, "note"), (_row(t, spec) for t in found))
 
 
 def _row(trial: "Trial", spec: "StudySpec") -> list[Any]:
+    metrics, params = trial.metrics, trial.params
     notes = [trial.excluded and "excluded", trial.feasible is False and "infeasible", trial.error, trial.stop_reason]
     return [
         trial.number,
         trial.state,
-        *(trial.metrics.get(name, "") for name in spec.needed_metrics),
-        *(trial.params.get(name, "") for name in spec.space),
-        "; ".join(note[:80] for note in notes if note),
+        *[metrics.get(name, "") for name in spec.needed_metrics],
+        *[params.get(name, "") for name in spec.space],
+        "; ".join([note[:80] for note in notes if note]),
     ]
 
 

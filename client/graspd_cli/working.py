@@ -1,6 +1,5 @@
 """Commands that run trials."""
 
-import os
 import sys
 import time
 from contextlib import AbstractContextManager, closing
@@ -9,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from graspd import environment
 from graspd.errors import GraspdError, Invalid, Unavailable
 from graspd_cli import summary
 from graspd_cli import worker_options as shared
-from graspd_cli.dashboard import login_link
+from graspd_cli.dashboard import invitation, login_link
 from graspd_cli.options import Db, NewCommand, StudyFileArgument, is_study_file
 from graspd_cli.output import printable
 from graspd_cli.progress import Journal, Progress, indented
@@ -59,7 +59,8 @@ def run(
             job.close()
         else:
             _introduce([job], plan)
-            print(f"Dashboard: {login_link(client, study.name)}", file=sys.stderr)
+            url, _ = client.connection.credentials()
+            print(invitation(sys.stderr, url, lambda: login_link(client, study.name)), file=sys.stderr)
             with shutdown.on_signals(), closing(Progress(study)) as progress:
                 pool.run(progress.settled, progress.tick)
         _raise_errors(pool)
@@ -123,14 +124,13 @@ def _coordinator(db: str | None, host: str, port: int) -> AbstractContextManager
     from graspd import Client
     from graspd.owner import DEFAULT_DB
 
-    if db is None and os.environ.get("GRASPD_URL"):
+    if db is None and environment.url():
         return Client()
     from graspd_server.embedded import open_database
     from graspd_server.service import Settings, tune_process
 
     tune_process()
-    token = os.environ.get("GRASPD_TOKEN", "").strip() or None
-    return open_database(db or DEFAULT_DB, Settings(host, port, token))
+    return open_database(db or DEFAULT_DB, Settings(host, port, environment.token()))
 
 
 def _await_coordinator(client: "Client", seconds: float) -> None:

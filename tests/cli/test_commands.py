@@ -27,6 +27,9 @@ def test_a_study_is_steered_from_the_command_line(client):
     assert "trial 2 on by hand for " in status
     table = graspd("trials").stdout
     assert (len(table.splitlines()), "\x1b" in table) == (5, False)
+    ranked = graspd("trials", "--where", "x>0.1", "--sort", "-x", "--limit", 1, "--where", "state=complete", "--json")
+    assert [trial["number"] for trial in json.loads(ranked.stdout)] == [0]
+    assert graspd("logs").stdout.startswith("Trial 3, failed")
     assert graspd("retry", "s").stdout == "Trial 3 is queued\n"
     assert graspd("cancel", "s", 2).stdout == "Trial 2 is cancelled\n"
     assert "paused" in graspd("pause", "s").stdout
@@ -66,6 +69,7 @@ def test_reading_a_file_changes_nothing():
         (["list"], {"GRASPD_URL": "http://127.0.0.1:9", "GRASPD_TOKEN": "t"}, "cannot reach the coordinator"),
         (["list"], {"GRASPD_URL": "127.0.0.1:9"}, "must start with http"),
         (["list", "--db", "typo.db"], {}, "no database at typo.db"),
+        (["pause", "--db", "sqlite:///typo.db"], {}, "no database at"),
         (["serve", "--db", "mysql://127.0.0.1/x"], {}, "SQLite or PostgreSQL"),
         (["serve", "--db", "no/such/folder.db"], {}, "No such file or directory"),
         (["serve", "--port", "0", "--db", "postgresql://u:s3cret@127.0.0.1:9/x"], {}, "cannot open postgresql"),

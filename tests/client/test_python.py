@@ -2,10 +2,12 @@ import asyncio
 import subprocess
 import sys
 from itertools import islice
+from types import SimpleNamespace
 
 import httpx
 import numpy as np
 import pytest
+import tenacity
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import graspd
@@ -112,6 +114,22 @@ def test_dropped_replies_are_retried_and_use_no_budget(url):
         for trial in study:
             trial.tell(trial.number)
         assert [(trial.value, len(trial.attempts)) for trial in study.trials()] == [(0, 1), (1, 1), (2, 1)]
+
+
+def test_a_tell_is_tried_several_times_within_its_lease(url, monkeypatch):
+    class DownForTwelveTells(httpx.HTTPTransport):
+        def handle_request(self, request):
+            if request.url.path.endswith("/tell") and len(pauses) < 12:
+                raise httpx.ConnectError("refused")
+            return super().handle_request(request)
+
+    pauses = []
+    monkeypatch.setattr(tenacity.nap, "time", SimpleNamespace(sleep=pauses.append))
+    with graspd.Client(url, TOKEN, transport=DownForTwelveTells()) as client:
+        study = client.create_study(spec())
+        study.ask(lease_seconds=1)
+        assert study.tell(0, 1.0).state == "complete"
+    assert (len(pauses), max(pauses) <= 0.25) == (12, True)
 
 
 def test_a_proxy_in_the_environment_is_not_used_for_loopback(url, monkeypatch):

@@ -1,6 +1,10 @@
+import json
+import os
+import pty
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
@@ -11,7 +15,7 @@ from graspd_server.embedded import open_database
 from graspd_server.store import logins
 from graspd_server.store.tokens import token_digest
 from tests.analysis.studies import with_values
-from tests.support import GRASPD, TOKEN, ServeProcess, graspd, http_client
+from tests.support import GRASPD, TOKEN, ServeProcess, graspd, http_client, spec
 
 
 def status(url, token, method="GET", path="/v1/studies"):
@@ -25,6 +29,18 @@ def follow(link, url=None):
         reply = http.post("/v1/session")
     assert reply.status_code in (201, 401)
     return reply.json().get("token")
+
+
+@contextmanager
+def link_on_a_terminal(*arguments, **variables):
+    ours, theirs = pty.openpty()
+    process = subprocess.Popen([*GRASPD, *arguments], stdout=theirs, stderr=theirs, env=os.environ | variables)
+    os.close(theirs)
+    with process, open(ours) as terminal:
+        try:
+            yield next(line for line in terminal if line.startswith("Dashboard: ")).split()[1]
+        finally:
+            process.kill()
 
 
 @pytest.mark.both_databases
@@ -66,18 +82,34 @@ def test_a_backup_gives_no_secret_away(client, http):
 
 def test_the_link_of_one_replica_works_once_on_any(cluster):
     database = cluster.new_database()
-    with ServeProcess(database) as first, ServeProcess(database) as second:
-        link = first.process.stdout.readline().removeprefix("Dashboard: ")
-        assert status(first.url, follow(link, second.url)) == 200
+    serve = ["serve", "--db", database, "--port", "0"]
+    with ServeProcess(database) as second, link_on_a_terminal(*serve, GRASPD_TOKEN=TOKEN) as link:
+        assert status(link.partition("/#")[0], follow(link, second.url)) == 200
         assert follow(link) is None
 
 
 def test_a_session_is_worthless_to_whoever_takes_the_port_later(database):
     with ServeProcess(database, token=None) as server:
-        session = follow(server.process.stdout.readline().removeprefix("Dashboard: "))
+        session = follow(graspd("dashboard", "--db", database).stdout.removeprefix("Dashboard: "))
         assert status(server.url, session) == 200
         server.kill()
         assert status(server.start().url, session) == 401
+
+
+def test_run_prints_a_link_on_a_terminal():
+    Path("s.json").write_text(json.dumps(spec()))
+    with link_on_a_terminal("run", "s.json", "--", "sh", "-c", "sleep 100") as link:
+        assert follow(link)
+
+
+def test_no_link_is_written_to_a_log(database):
+    Path("s.json").write_text(json.dumps(spec(max_trials=1)))
+    ran = graspd("run", "s.json", "--", "echo", "value=1")
+    with ServeProcess(database) as server:
+        served = server.process.stdout.readline()
+    for log in (ran.stdout + ran.stderr, served):
+        assert "`graspd dashboard`" in log
+        assert "login=" not in log
 
 
 def test_the_command_asks_a_running_coordinator_for_a_link(client, url):

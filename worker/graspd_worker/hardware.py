@@ -10,6 +10,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
+from graspd.environment import without_secrets
 from graspd.errors import Invalid
 
 _THREAD_VARIABLES = (
@@ -19,8 +20,6 @@ _THREAD_VARIABLES = (
     "VECLIB_MAXIMUM_THREADS",
     "NUMEXPR_NUM_THREADS",
 )
-# The database's URL may hold a password.
-_SECRETS = ("GRASPD_TOKEN", "GRASPD_DB")
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ def plan_slots(count: int | None, gpus_per_trial: float | None) -> list[Slot]:
     """By default one slot for each GPU or, with no GPU, one slot."""
     shares = share_gpus([] if gpus_per_trial == 0 else find_gpus(), count, gpus_per_trial)
     # Python buffers what it prints to a pipe, which would hold back the steps.
-    base = {"PYTHONUNBUFFERED": "1"} | {name: value for name, value in os.environ.items() if name not in _SECRETS}
+    base = {"PYTHONUNBUFFERED": "1"} | without_secrets()
     threads = os.environ.get("OMP_NUM_THREADS") or str(max(1, usable_cores() // len(shares)))
     base = dict.fromkeys(_THREAD_VARIABLES, threads) | base
     # Last, so that `python` is found even where the system has only python3.

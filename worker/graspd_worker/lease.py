@@ -9,11 +9,8 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from itertools import islice
 from typing import Any
-
-import tenacity
 
 from graspd import limits
 from graspd.errors import Conflict, GraspdError, Invalid, NotFound, Unavailable
@@ -33,7 +30,6 @@ _SHORTEST_HOLD = 0.1
 _LONGEST_SILENCE = 5.0  # bounds how long a cancelled trial runs on
 _BATCH_SECONDS = 1.0  # steps on which nothing is decided travel together
 _VERDICT_SECONDS = 2.0
-_TELL_SECONDS = 3600
 _LOG_OF_A_SUCCESS = 2_000
 
 
@@ -187,12 +183,4 @@ class Lease:
                 self.job.study.release(self.trial.number, attempt=self.trial.attempt, log=tail, retry_seconds=5)
 
     def _tell(self, **fields: Any) -> None:
-        """Retried as often as heartbeats are, since after an outage the trial is held for only one more lease."""
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(Unavailable),
-            wait=tenacity.wait_random(0, self._interval),
-            stop=tenacity.stop_after_delay(_TELL_SECONDS),
-            reraise=True,
-        )
-        tell = partial(self.job.study.tell, self.trial.number, attempt=self.trial.attempt, **fields)
-        retrying(tell, retry_seconds=min(self._interval, 1))
+        self.job.study.tell(self.trial.number, attempt=self.trial.attempt, **fields)

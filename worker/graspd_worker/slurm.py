@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from graspd.client import Client
+from graspd.environment import without_secrets
 from graspd.errors import Forbidden, GraspdError, Invalid, Unauthorized
 from graspd.owner import state_directory
 from graspd.wire import IssuedToken, NewToken
@@ -128,8 +129,7 @@ def store_token(client: Client, url: str) -> None:
 def submit(script: str) -> str:
     """Returns the job's id."""
     # Slurm stores a job's environment, and may copy it to its accounting database.
-    environment = {name: value for name, value in os.environ.items() if name not in ("GRASPD_TOKEN", "GRASPD_DB")}
-    done = subprocess.run(["sbatch", "--parsable"], input=script, env=environment, capture_output=True, text=True)
+    done = subprocess.run(["sbatch", "--parsable"], input=script, env=without_secrets(), capture_output=True, text=True)
     if done.returncode:
         raise GraspdError("; ".join(done.stderr.splitlines()[:3]) or "sbatch failed")
     return done.stdout.strip().partition(";")[0]

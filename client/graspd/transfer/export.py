@@ -4,6 +4,7 @@ import csv
 import tempfile
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TextIO
 
 from pydantic_core import from_json, to_json
@@ -64,6 +65,7 @@ def _spell(value: Any) -> Any:
     return ("true" if value else "false") if isinstance(value, bool) else value
 
 
+@lru_cache(1)  # an import gives many trials the same
 def _time(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
 
@@ -72,7 +74,9 @@ def write_csv(study: Study, file: TextIO) -> None:
     rows = _Rows(study)
     spellers: dict[str, Any] = dict.fromkeys(_TIMES, _time)
     spellers |= dict.fromkeys(("feasible", "excluded", "origin", "worker", "error", "stop_reason"), _spell)
-    spellers |= {name: Choices(values).spell for name, values in _listed(rows.spec).items()}
+    spellers |= {
+        name: lru_cache(None, typed=True)(Choices(values).spell) for name, values in _listed(rows.spec).items()
+    }
     with tempfile.TemporaryFile() as spool:
         spool.writelines(to_json(row) + b"\n" for row in rows)
         spool.seek(0)
