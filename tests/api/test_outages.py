@@ -12,6 +12,7 @@ import psycopg
 import pytest
 
 from graspd import Client
+from graspd_server.lifecycle import telling
 from graspd_server.search import Search
 from graspd_server.service import Service, Settings
 from graspd_server.store.engine import parse_url
@@ -72,14 +73,16 @@ def test_after_an_outage_an_attempt_gets_a_whole_lease_to_report_back(database, 
         study = client.create_study(spec(space={"c": {"type": "choice", "values": values}}))
         study.ask(count=7)
         study.tell(0, 0.5)
-        (trial,) = study.ask(lease_seconds=3).trials
+        (trial,) = study.ask(lease_seconds=2).trials
         server.process.send_signal(signal.SIGKILL if outage == "killed" else signal.SIGSTOP)
-        time.sleep(3.2)
+        time.sleep(2.2)
+        resumed_at = time.time()
         if outage == "killed":
             server.kill()
             server.start()
         server.process.send_signal(signal.SIGCONT)
-        assert study.ask(wait_seconds=0.6).status == "wait"
+        lost_at = eventually(lambda: study.trial(trial.number).attempts[0].ended_at)
+        assert lost_at - resumed_at > 1.9
         assert study.heartbeat(trial.number, attempt=trial.attempt).action == "continue"
         assert study.best.value == 0.5
         assert sorted(repr(each.params["c"]) for each in study.trials()) == sorted(map(repr, values))
@@ -104,6 +107,15 @@ def test_a_database_restart_gives_503_loses_nothing_and_heals(cluster, capfd):
     assert not any(secret in shown for secret in (PASSWORD[-4:], TOKEN))
 
 
+def test_a_bug_gives_a_problem_and_leaves_its_details_in_the_log(client, http, monkeypatch, caplog):
+    client.create_study(spec()).ask()
+    monkeypatch.setattr(telling, "tell", lambda *arguments, **options: 1 / 0)
+    reply = http.post("/v1/studies/s/trials/0/tell", json={"value": 1})
+    assert (reply.status_code, reply.headers["content-type"]) == (500, "application/problem+json")
+    assert "division" not in reply.text
+    eventually(lambda: "ZeroDivisionError" in caplog.text)
+
+
 def test_a_locked_study_gives_503(cluster):
     database = cluster.new_database()
     with replicas(f"{database}?options=-c%20lock_timeout%3D200", 1) as (client,), psycopg.connect(database) as holder:
@@ -116,8 +128,17 @@ def test_a_locked_study_gives_503(cluster):
 
 
 @pytest.mark.both_databases
-def test_a_blocked_sampler_delays_neither_heartbeats_nor_other_studies(client, monkeypatch):
-    slow, other = client.create_study(spec(name="slow")), client.create_study(spec(name="other"))
+@pytest.mark.parametrize(
+    ("settings", "count"),
+    [
+        ({"sampler": "tpe"}, 1),
+        ({"require": ["x < 0.5"]}, 1),
+        ({"space": {"x": {"type": "int", "low": 0, "high": 9}}}, 1),
+        ({}, 1000),
+    ],
+)
+def test_a_sampler_that_may_be_slow_delays_neither_heartbeats_nor_other_studies(client, monkeypatch, settings, count):
+    slow, other = client.create_study(spec(name="slow", **settings)), client.create_study(spec(name="other"))
     (trial,) = slow.ask(lease_seconds=60).trials
     entered, proceed, suggest = threading.Event(), threading.Event(), Search.suggest
 
@@ -129,7 +150,7 @@ def test_a_blocked_sampler_delays_neither_heartbeats_nor_other_studies(client, m
 
     monkeypatch.setattr(Search, "suggest", blocking)
     with ThreadPoolExecutor() as pool:
-        stuck = pool.submit(slow.ask)
+        stuck = pool.submit(slow.ask, count=count)
         entered.wait(60)
         assert slow.heartbeat(0, attempt=trial.attempt).action == "continue"
         assert slow.tell(0, 1.0).state == "complete"

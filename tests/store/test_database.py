@@ -1,5 +1,6 @@
 import asyncio
 import sqlite3
+import threading
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -10,14 +11,11 @@ from alembic.migration import MigrationContext
 from sqlalchemy import event, text
 
 from graspd import Conflict, Unavailable
-from graspd.spec import StudySpec
-from graspd.wire import Ask, Heartbeat, NewTrial, Tell
+from graspd.wire import Ask, Heartbeat, NewTrial
 from graspd_server.lifecycle import curating, telling
-from graspd_server.lifecycle.coordinator import Coordinator
-from graspd_server.store.database import Database
 from graspd_server.store.engine import SCHEMA_VERSION, VERSION_TABLE, open_engine, parse_url
 from graspd_server.store.tables import metadata
-from tests.support import spec
+from tests.support.in_process import coordinate, tell
 
 
 @pytest.fixture
@@ -25,22 +23,6 @@ def engine(database):
     opened = open_engine(parse_url(database))
     yield opened
     opened.dispose()
-
-
-def coordinate(engine, scenario, clock=None):
-    async def run():
-        coordinator = Coordinator(Database(engine), *([clock] if clock else []))
-        await coordinator.create(StudySpec(**spec()))
-        try:
-            return await scenario(coordinator)
-        finally:
-            await coordinator.close()
-
-    return asyncio.run(run())
-
-
-def tell(coordinator, number, **fields):
-    return coordinator.write("s", partial(telling.tell, number=number, told=Tell(**fields)), number)
 
 
 @pytest.mark.both_databases
@@ -122,6 +104,34 @@ def test_writes_that_wait_together_share_a_commit_and_a_faulty_one_fails_alone(e
     assert (info.spent, info.counts.complete) == (40, 40)
 
 
+def test_a_lone_write_leaves_the_event_loop_while_the_connection_is_busy_or_commits_are_slow(engine, monkeypatch):
+    entered, proceed = threading.Event(), threading.Event()
+
+    def stall(reader):
+        entered.set()
+        proceed.wait(60)
+
+    async def scenario(coordinator):
+        def on_the_loop(brief=True):
+            return coordinator.database.write("s", lambda _: threading.current_thread() is loop_thread, brief=brief)
+
+        loop_thread = threading.current_thread()
+        monkeypatch.setattr("graspd_server.store.database._QUICK_SECONDS", 3600)
+        assert not await on_the_loop(brief=False)
+        assert await on_the_loop()
+        reading = asyncio.create_task(coordinator.database.read(stall))
+        await asyncio.to_thread(entered.wait)
+        waiting = on_the_loop()
+        await asyncio.sleep(0)
+        proceed.set()
+        assert not await waiting
+        await reading
+        monkeypatch.setattr("graspd_server.store.database._QUICK_SECONDS", 0)
+        assert [await on_the_loop(), await on_the_loop()] == [True, False]
+
+    coordinate(engine, scenario)
+
+
 def test_a_request_does_as_much_work_in_a_large_study_as_in_a_small_one(engine):
     statements, steps = [], []
 
@@ -140,14 +150,11 @@ def test_a_request_does_as_much_work_in_a_large_study_as_in_a_small_one(engine):
         return len(statements), len(steps)
 
     async def scenario(coordinator):
+        sqlite = await coordinator.database.read(lambda reader: reader.connection.connection.dbapi_connection)
+        sqlite.set_trace_callback(statements.append)
         # SQLite calls this at each step of its virtual machine, so a scan would show.
-        await coordinator.database.read(
-            lambda reader: reader.connection.connection.set_progress_handler(lambda: steps.append(1), 1)
-        )
-        event.listen(engine, "before_cursor_execute", lambda *call: statements.append(call))
-        return await cost_after_adding(coordinator, range(500)), await cost_after_adding(
-            coordinator, range(500, 10_000)
-        )
+        sqlite.set_progress_handler(lambda: steps.append(1), 1)
+        return [await cost_after_adding(coordinator, points) for points in (range(500), range(500, 10_000))]
 
     small, large = coordinate(engine, scenario)
     assert large[0] == small[0]

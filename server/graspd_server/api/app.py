@@ -5,16 +5,16 @@ from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI
+from starlette.types import ASGIApp
 
 from graspd_server.analysis.analyst import Analysts
 from graspd_server.api import analysis, archives, listing, operations, pages, studies, trials, work
 from graspd_server.api.auth import Gate
 from graspd_server.api.metrics import Metrics
 from graspd_server.api.problems import MEDIA_TYPE, Problem, reply_with_problems
-from graspd_server.api.routing import Services
+from graspd_server.api.routing import Services, shortcut
 from graspd_server.lifecycle.coordinator import Coordinator
 
-# Routes are tried in order, so the busiest come first.
 _ROUTERS = (
     work.routes,
     studies.viewing,
@@ -35,6 +35,9 @@ _ROUTERS = (
 
 
 class _App(FastAPI):
+    def build_middleware_stack(self) -> ASGIApp:
+        return shortcut(work.routes, super().build_middleware_stack())
+
     def openapi(self) -> dict[str, Any]:
         """FastAPI's description, with the token and with problems in place of its own errors."""
         if self.openapi_schema is None:

@@ -11,6 +11,7 @@ from fastapi.routing import APIRoute
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import from_json
 from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from graspd import limits
 from graspd.errors import GraspdError, Invalid, NotFound, TooLarge
@@ -19,7 +20,7 @@ from graspd.validation import validate
 from graspd.wire import Role
 from graspd_server.api.auth import Gate
 from graspd_server.api.metrics import Metrics
-from graspd_server.api.problems import problem_reply
+from graspd_server.api.problems import UNEXPECTED, problem_reply
 from graspd_server.lifecycle.coordinator import Coordinator
 
 Number = Annotated[int, Path(ge=0, le=limits.INTEGER)]
@@ -140,6 +141,25 @@ def router(role: Role, *, tag: str, prefix: str = "/v1", body_bytes: int = limit
     """Routes that need `role` or a higher one."""
     route_class = type("Route", (_Route,), {"role": role, "body_bytes": body_bytes})
     return APIRouter(prefix=prefix, tags=[tag], route_class=route_class)
+
+
+def shortcut(routes: APIRouter, otherwise: ASGIApp) -> ASGIApp:
+    """Serves these routes, all of them called directly, without the layers of middleware that they have no use for."""
+    handlers = [(route, route.get_route_handler()) for route in routes.routes if isinstance(route, _Route)]
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        for route, handle in handlers:
+            if scope.get("method") in (route.methods or ()) and (match := route.path_regex.match(scope["path"])):
+                scope["path_params"] = match.groupdict()
+                try:
+                    response = await handle(Request(scope, receive))
+                except Exception:
+                    await problem_reply(UNEXPECTED)(scope, receive, send)
+                    raise  # for the server to log
+                return await response(scope, receive, send)
+        await otherwise(scope, receive, send)
+
+    return serve
 
 
 def flag(call: Call, name: str) -> bool:

@@ -18,8 +18,7 @@ UNPACKED_BYTES = 8 * 2**30
 LINE_BYTES = limits.BULK_BYTES
 
 _Whole = Annotated[int, Field(ge=0, le=limits.INTEGER)]
-# Up to the year 2255, which every library's dates can hold.
-_Seconds = Annotated[float, Field(ge=0, le=9e9)]
+_Seconds = Annotated[float, Field(ge=0, le=limits.TIME)]
 _Metrics = Annotated[dict[Name, float | None], Field(max_length=limits.METRICS)]
 
 

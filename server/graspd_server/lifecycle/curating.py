@@ -53,15 +53,25 @@ def add(ledger: Ledger, entries: Sequence[NewTrial], *, skip_misfits: bool = Fal
             raise Conflict(f"the budget has room for {left} more trials, not {to_run}; raise max_trials first")
     numbers = []
     for position, repeat in repeats.items():
-        params, _, result = checked[position]
-        trial = transitions.create(ledger, params, "import" if result else "user", repeat=repeat)
-        if result and entries[position].stopped:
-            trial.metrics, trial.stop_reason = result.metrics, "it was ended early where it ran"
-            transitions.move(ledger, trial, "stopped")
-        elif result:
-            transitions.record(ledger, trial, result)
+        params, point, result = checked[position]
+        trial = transitions.create(ledger, params, "import" if result else "user", point=point, repeat=repeat)
+        if result:
+            _import(ledger, trial, entries[position], result)
         numbers.append(trial.number)
     return Added(numbers=numbers, skipped=[position for position in range(len(entries)) if position not in repeats])
+
+
+def _import(ledger: Ledger, trial: Trial, entry: NewTrial, result: Result) -> None:
+    if entry.stopped:
+        trial.metrics, trial.stop_reason = result.metrics, "it was ended early where it ran"
+        transitions.move(ledger, trial, "stopped")
+    else:
+        transitions.record(ledger, trial, result)
+    if entry.period:
+        trial.created_at, trial.finished_at = entry.period
+    for report in entry.reports:
+        ledger.save_step(trial.number, report.step, transitions.finite(report.metrics))
+        trial.step = report.step
 
 
 def _result(spec: StudySpec, entry: NewTrial) -> Result | None:

@@ -82,11 +82,12 @@ class Desk:
             requests = [waiter.request for waiter in batch]
             offer = Offer(study)
             if wanted := asking.suggestions_wanted(study, requests):
-                offer.suggestions = await self.mirror.run(lambda s: s.suggest(wanted, study.progress.next_number))
+                offer.suggestions = await self.mirror.suggest(wanted, study.progress.next_number)
                 offer.exhausted = len(offer.suggestions) < wanted
         if batch:
             change = partial(asking.hand_out, requests=requests, offer=offer)
-            for waiter, reply in zip(batch, await operation.write(self._database, self._name, change), strict=True):
+            replies = await operation.write(self._database, self._name, change, brief=True)
+            for waiter, reply in zip(batch, replies, strict=True):
                 self._deliver(waiter, reply)
 
     def _next_batch(self, study: StudyRecord) -> list[_Waiter]:

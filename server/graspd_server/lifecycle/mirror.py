@@ -7,9 +7,10 @@ from functools import partial
 from typing import TypeVar
 
 from graspd import limits
+from graspd.spec import StudySpec
 from graspd.wire import Trial
 from graspd_server.lifecycle.threads import Samplers
-from graspd_server.search import Search
+from graspd_server.search import Search, Suggestion
 from graspd_server.store.database import Database
 from graspd_server.store.ledger import Commit
 from graspd_server.store.reader import Cursor, Reader
@@ -18,6 +19,8 @@ from graspd_server.store.records import StudyRecord
 T = TypeVar("T")
 
 _PAGE = 2_000
+# Reading or drawing this many values takes about a millisecond.
+_FEW_VALUES = 1_000
 
 
 class Mirror:
@@ -50,13 +53,18 @@ class Mirror:
                 self._copy = await self._catch_up()
             yield self._copy.study
 
-    async def run(self, work: Callable[[Search], T]) -> T:
-        """Off the event loop and outside any transaction."""
+    async def suggest(self, count: int, first_number: int) -> list[Suggestion]:
+        brief = self._copy is not None and self._copy.suggests_at_once(count)
+        return await self.run(lambda search: search.suggest(count, first_number), brief=brief)
+
+    async def run(self, work: Callable[[Search], T], *, brief: bool = False) -> T:
+        """Outside any transaction and, unless it is too `brief` to be worth a thread, off the event loop."""
         if self._copy is None:
             raise RuntimeError("run() is for use inside current()")
         changed, self._copy.unobserved = self._copy.unobserved, []
         try:
-            return await self._samplers.run(partial(self._copy.run, changed, work))
+            job = partial(self._copy.run, changed, work)
+            return job() if brief else await self._samplers.run(job)
         except BaseException:
             self._copy = None  # it may have missed changes, or still be in use by the thread
             raise
@@ -84,6 +92,12 @@ class Mirror:
         return study, reader.changes(study.id, cursor, _PAGE)
 
 
+def _takes_any_draw(spec: StudySpec) -> bool:
+    """There is no model to fit, and no hunt for a point that is new and meets the rules."""
+    endless = (parameter.size is None and not parameter.when for parameter in spec.space.values())
+    return spec.sampler.name == "random" and not spec.require and any(endless)
+
+
 class _Copy:
     """The history under one version of one study's spec."""
 
@@ -96,6 +110,12 @@ class _Copy:
     def is_of(self, study: StudyRecord) -> bool:
         same_spec = (self.study.id, self.study.version) == (study.id, study.version)
         return same_spec and study.revision >= self.study.revision  # a lower one means a restored backup
+
+    def suggests_at_once(self, count: int) -> bool:
+        """The first call may have modules to load, so only later ones can."""
+        spec = self.study.spec
+        few = (count + len(self.unobserved)) * len(spec.space) <= _FEW_VALUES
+        return few and self._search is not None and _takes_any_draw(spec)
 
     def run(self, changed: list[Trial | str], work: Callable[[Search], T]) -> T:
         self._search = self._search or Search(self.study.spec, self.study.progress.seed)

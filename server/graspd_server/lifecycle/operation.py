@@ -14,7 +14,9 @@ from graspd_server.store.records import StudyRecord
 T = TypeVar("T")
 
 
-def write(database: Database, name: str, change: Callable[[Ledger], T], trial: int | None = None) -> asyncio.Future[T]:
+def write(
+    database: Database, name: str, change: Callable[[Ledger], T], trial: int | None = None, *, brief: bool = False
+) -> asyncio.Future[T]:
     def settled(ledger: Ledger) -> T:
         if status.advance(ledger.study):
             ledger.revise()
@@ -23,7 +25,7 @@ def write(database: Database, name: str, change: Callable[[Ledger], T], trial: i
         confirming.start_if_due(ledger)
         return result
 
-    return database.write(name, settled, trial=trial)
+    return database.write(name, settled, trial=trial, brief=brief or trial is not None)
 
 
 def describe(reader: Reader, study: StudyRecord) -> StudyInfo:

@@ -157,7 +157,7 @@ class _Restorer:
                 progress.best, progress.best_loss = trial.number, loss
         ledger.study.revision = trial.revision  # which `add` stamps on the trial
         self._revision = max(self._revision, trial.revision)
-        ledger.add(trial)
+        ledger.add(trial, point)
 
 
 def _point(specs: list[StudySpec], params: Params) -> Params:

@@ -12,7 +12,7 @@ from graspd.fields import Params
 from graspd.spec import StudySpec
 from graspd.wire import Ask, Attempt, AttemptState, Cause, Metrics, Outcome, Trial, TrialState
 from graspd_server.store.ledger import Ledger
-from graspd_server.store.records import Progress
+from graspd_server.store.records import Progress, digest
 
 # Releases are free, so without a cap one trial's record could grow for ever.
 _ATTEMPTS_KEPT = 100
@@ -56,8 +56,8 @@ def misfit(spec: StudySpec, params: Params) -> str | None:
     return None
 
 
-def create(ledger: Ledger, params: Params, origin: str, **fields: Any) -> Trial:
-    """A queued trial with the next number."""
+def create(ledger: Ledger, params: Params, origin: str, *, point: bytes | None = None, **fields: Any) -> Trial:
+    """A queued trial with the next number. `point` is the digest of `params`, if the caller has it."""
     progress = ledger.progress
     number = progress.next_number
     # 31 bits suit every library's seed argument.
@@ -68,7 +68,7 @@ def create(ledger: Ledger, params: Params, origin: str, **fields: Any) -> Trial:
     progress.next_number += 1
     progress.spent += origin != "import"
     tally(progress, trial, +1)
-    ledger.add(trial)
+    ledger.add(trial, point or digest(params))
     return trial
 
 

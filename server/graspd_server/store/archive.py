@@ -21,8 +21,9 @@ def _json(**record: Any) -> str:
     return to_json(record).decode()
 
 
+TRIALS = Part(trials, 1_000, lambda row: f'{{"trial":{row.document}}}')
 PARTS = (
-    Part(trials, 1_000, lambda row: f'{{"trial":{row.document}}}'),
+    TRIALS,
     Part(steps, 2_000, lambda row: f'{{"step":{{"number":{row.number},"step":{row.step},"metrics":{row.metrics}}}}}'),
     Part(rungs, 2_000, lambda row: _json(rung={"number": row.number, "rung": row.rung, "loss": row.loss})),
     Part(logs, 100, lambda row: _json(log={"number": row.number, "tail": row.tail})),

@@ -65,9 +65,9 @@ def open_engine(url: URL, *, read_only: bool = False) -> Engine:
     return engine
 
 
-def first_line(error: DBAPIError) -> str:
+def first_line(error: DBAPIError | sqlite3.Error) -> str:
     """The driver's own words, without the statement and its values."""
-    return str(error.orig).partition("\n")[0]
+    return str(error.orig if isinstance(error, DBAPIError) else error).partition("\n")[0]
 
 
 def _sqlite(path: Path | None, read_only: bool) -> Engine:

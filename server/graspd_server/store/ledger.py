@@ -97,7 +97,7 @@ class Ledger:
         self._touched = False
         self._trials: dict[int, Trial] = {}
         self._workers: dict[str, Worker | None] = {}
-        self._new: dict[int, Trial] = {}
+        self._new: dict[int, tuple[Trial, bytes]] = {}
         self._changed: dict[int, Trial] = {}
         self._stamped: dict[int, Trial] | None = {}
         self._moved: list[dict[str, Any]] = []
@@ -143,9 +143,10 @@ class Ledger:
         """Those of these points that the study has."""
         return {row[0]: Found(*row[1:]) for row in self.reader.rows_among(_REPEATS, digests, study=self.study.id)}
 
-    def add(self, trial: Trial) -> None:
+    def add(self, trial: Trial, point: bytes) -> None:
+        """`point` is the digest of its params."""
         self._forget_surplus()
-        self._new[trial.number] = self._trials[trial.number] = trial
+        self._new[trial.number], self._trials[trial.number] = (trial, point), trial
         self.save(trial)
 
     def save(self, trial: Trial, *, revise: bool = True) -> None:
@@ -214,7 +215,7 @@ class Ledger:
         if self._touched:
             study = self.study
             row = {"version": study.version, "revision": study.revision, "progress": self.progress.model_dump_json()}
-            self._reader.connection.execute(_UPDATE_STUDY, {"study": study.id, **row})
+            self._reader.write(_UPDATE_STUDY, [{"study": study.id, **row}])
         if not self._revised:
             return None
         return Commit(self.study, None if self._stamped is None else list(self._stamped.values()))
@@ -243,21 +244,17 @@ class Ledger:
         }
 
     def flush(self) -> None:
-        connection, study = self._reader.connection, self.study.id
-        if self._new:
-            rows = [
-                {"study_id": study, "number": n, "digest": digest(t.params), "repeat": t.repeat, **self._columns(t)}
-                for n, t in self._new.items()
-            ]
-            connection.execute(_INSERT_TRIAL, rows)
-        if self._changed:
-            rows = [{"study": study, "trial": n, **self._columns(trial)} for n, trial in self._changed.items()]
-            connection.execute(_UPDATE_TRIAL, rows)
-        if self._moved:
-            connection.execute(_UPDATE_TRIAL, self._moved)
+        reader, study = self._reader, self.study.id
+        new = [
+            {"study_id": study, "number": n, "digest": point, "repeat": t.repeat, **self._columns(t)}
+            for n, (t, point) in self._new.items()
+        ]
+        reader.write(_INSERT_TRIAL, new)
+        changed = [{"study": study, "trial": n, **self._columns(trial)} for n, trial in self._changed.items()]
+        reader.write(_UPDATE_TRIAL, changed)
+        reader.write(_UPDATE_TRIAL, self._moved)
         for table, pending in self._rows.items():
-            if pending:
-                connection.execute(_upsert(connection.dialect.name, table), list(pending.values()))
+            reader.write(_upsert(reader.connection.dialect.name, table), list(pending.values()))
         self._new.clear()
         self._changed.clear()
         self._moved.clear()

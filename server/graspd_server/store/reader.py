@@ -1,12 +1,15 @@
 """Queries that change nothing. Statements are built once, as building costs more than running them."""
 
+import sqlite3
 from collections.abc import Callable, Collection, Sequence
+from functools import cache
 from itertools import islice
 from typing import Any, NamedTuple
 
 from cachetools import LRUCache
 from pydantic_core import from_json
-from sqlalchemy import Connection, Double, Executable, bindparam, literal_column, select, tuple_
+from sqlalchemy import Connection, Double, Executable, Insert, Select, Update, bindparam, literal_column, select, tuple_
+from sqlalchemy.dialects import sqlite
 
 from graspd.errors import NotFound
 from graspd.spec import StudySpec
@@ -15,7 +18,7 @@ from graspd_server.store.records import Progress, StudyRecord
 from graspd_server.store.tables import logs, specs, steps, studies, trials, workers
 
 Clock = Callable[[], float]
-SpecCache = LRUCache[tuple[int, int], StudySpec]
+Statement = Select[*tuple[Any, ...]] | Insert | Update
 
 
 class Cursor(NamedTuple):
@@ -26,7 +29,9 @@ class Cursor(NamedTuple):
 
 
 _SERVER_TIME = literal_column("extract(epoch FROM clock_timestamp())::float8", Double)
-_STUDY = select(studies).where(studies.c.name == bindparam("name"))
+_STUDY = select(studies.c.id, studies.c.version, studies.c.revision, studies.c.progress).where(
+    studies.c.name == bindparam("name")
+)
 _STUDY_QUERIES = {
     (lock, timed): (query.add_columns(_SERVER_TIME) if timed else query)
     for lock, query in ((False, _STUDY), (True, _STUDY.with_for_update(key_share=True)))
@@ -55,17 +60,37 @@ _OVERDUE = (
 
 # Below what either database allows in one statement.
 _KEYS_PER_QUERY = 5_000
+_CACHED_SPECS = 256
+
+
+@cache
+def _for_sqlite(statement: Statement, keys: tuple[str, ...]) -> str:
+    return str(statement.compile(dialect=sqlite.dialect(paramstyle="named"), column_keys=list(keys)))
 
 
 class Reader:
-    def __init__(self, connection: Connection, clock: Clock | None, spec_cache: SpecCache) -> None:
+    def __init__(self, connection: Connection, clock: Clock | None) -> None:
         """With no `clock`, the database server's is used, which all replicas share."""
         self.connection = connection
+        driver = connection.connection.dbapi_connection
+        self._sqlite = driver if isinstance(driver, sqlite3.Connection) else None
         self._clock = clock
-        self._spec_cache = spec_cache
 
     def now(self) -> float:
         return self._clock() if self._clock else self.connection.execute(select(_SERVER_TIME)).scalar_one()
+
+    def row(self, query: Statement, **values: Any) -> Sequence[Any] | None:
+        """For the queries of every ask and tell. On SQLite, SQLAlchemy would take several times as long as they do."""
+        if self._sqlite:
+            return next(iter(self._sqlite.execute(_for_sqlite(query, ()), values).fetchall()), None)
+        return self.connection.execute(query, values).first()
+
+    def write(self, statement: Statement, rows: list[dict[str, Any]]) -> None:
+        """Like `row`, it passes SQLAlchemy by. All rows have the same keys."""
+        if rows and self._sqlite:
+            self._sqlite.executemany(_for_sqlite(statement, tuple(rows[0])), rows)
+        elif rows:
+            self.connection.execute(statement, rows)
 
     def rows_among(self, query: Executable, keys: Collection[Any], **values: Any) -> list[Any]:
         """Run a query with an expanding `keys` parameter, however many keys there are."""
@@ -76,17 +101,24 @@ class Reader:
         return found
 
     def study(self, name: str, *, lock: bool = False) -> StudyRecord:
-        row = self.connection.execute(_STUDY_QUERIES[lock, self._clock is None], {"name": name}).first()
+        row = self.row(_STUDY_QUERIES[lock, self._clock is None], name=name)
         if row is None:
             raise NotFound(f"there is no study named {name}")
-        key = (row.id, row.version)
-        if (spec := self._spec_cache.get(key)) is None:
-            document = self.connection.scalar(_SPEC, {"study": row.id, "version": row.version})
-            if document is None:
-                raise NotFound(f"study {name} was deleted")
-            spec = self._spec_cache[key] = StudySpec.model_validate_json(document)
+        id, version, revision, progress = row[:4]
         now = self._clock() if self._clock else row[-1]
-        return StudyRecord(row.id, spec, row.version, row.revision, Progress.model_validate_json(row.progress), now)
+        return StudyRecord(id, self._spec(id, version), version, revision, Progress.model_validate_json(progress), now)
+
+    def _spec(self, study: int, version: int) -> StudySpec:
+        """A stored version never changes. The cache is the connection's, which has one user at a time."""
+        if "specs" not in (info := self.connection.info):
+            info["specs"] = LRUCache(_CACHED_SPECS)
+        spec: StudySpec | None = info["specs"].get((study, version))
+        if spec is None:
+            document = self.connection.scalar(_SPEC, {"study": study, "version": version})
+            if document is None:
+                raise NotFound("the study was deleted")
+            spec = info["specs"][study, version] = StudySpec.model_validate_json(document)
+        return spec
 
     def names(self) -> list[str]:
         return sorted(self.connection.scalars(select(studies.c.name)))
@@ -99,10 +131,10 @@ class Reader:
         return [StudySpec.model_validate_json(text) for text in self.connection.scalars(_SPECS, {"study": study})]
 
     def trial(self, study: int, number: int) -> Trial:
-        document = self.connection.scalar(_TRIAL, {"study": study, "number": number})
-        if document is None:
+        row = self.row(_TRIAL, study=study, number=number)
+        if row is None:
             raise NotFound(f"the study has no trial {number}")
-        return Trial.model_validate_json(document)
+        return Trial.model_validate_json(row[0])
 
     def trials(self, study: int, numbers: Collection[int]) -> list[Trial]:
         """Those that exist, in no order."""

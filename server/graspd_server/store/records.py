@@ -69,5 +69,9 @@ class StudyRecord:
         return self.spec.objective[0].sign * trial.value
 
 
+# pydantic's JSON is quicker, but digests are stored, and it does not promise to keep its spelling of floats.
+_canonical = json.JSONEncoder(sort_keys=True, check_circular=False).encode
+
+
 def digest(params: Params) -> bytes:
-    return hashlib.blake2b(json.dumps(params, sort_keys=True).encode(), digest_size=16).digest()
+    return hashlib.blake2b(_canonical(params).encode(), digest_size=16).digest()
