@@ -5,9 +5,12 @@ from collections.abc import AsyncIterator, Sequence
 from functools import partial
 from typing import Any
 
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from graspd.errors import Conflict
+from graspd.spec import StudySpec
+from graspd.wire import Trial
+from graspd_server.lifecycle import transitions
 from graspd_server.lifecycle.coordinator import Coordinator
 from graspd_server.store import archive
 from graspd_server.store.reader import Reader
@@ -44,7 +47,20 @@ def _head(reader: Reader, study: StudyRecord) -> tuple[StudyRecord, bytes]:
 def _page(
     reader: Reader, study: StudyRecord, began: StudyRecord, part: archive.Part, after: Sequence[Any]
 ) -> tuple[list[str], Sequence[Any]]:
-    # These edits rewrite trials, which would then not fit the specs that have been sent.
-    if (study.id, study.spec.space, study.spec.constraints) != (began.id, began.spec.space, began.spec.constraints):
-        raise Conflict(f"study {study.spec.name} was edited while it was being exported")
-    return archive.page(reader, began, part, after)
+    if study.id != began.id:
+        raise Conflict(f"study {study.spec.name} was deleted while it was being exported")
+    lines, last = archive.page(reader, began, part, after)
+    if part is archive.TRIALS and study.version != began.version:
+        lines = [_as_under(began.spec, line) for line in lines]
+    return lines, last
+
+
+def _as_under(spec: StudySpec, line: str) -> str:
+    """Undo what a later edit did to a trial, so that it fits the specs that have been sent."""
+    trial = Trial.model_validate(from_json(line)["trial"])
+    trial.params = {name: value for name, value in trial.params.items() if name in spec.space}
+    if trial.state == "complete":
+        if None in map(trial.metrics.get, spec.needed_metrics):
+            raise Conflict(f"a constraint of study {spec.name} was dropped while it was being exported")
+        trial.feasible = transitions.is_feasible(spec, trial.metrics)
+    return to_json({"trial": trial}).decode()

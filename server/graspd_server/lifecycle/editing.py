@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from pydantic_core import to_json
+
 from graspd.errors import Conflict, Invalid, SpecConflict
 from graspd.fields import Params
 from graspd.spec import StudySpec
@@ -70,7 +72,7 @@ def apply(ledger: Ledger, new: StudySpec, *, dry_run: bool, new_command: bool) -
     keys = {change.key.split(".")[0] for change in changes}
     if "fingerprint" in keys and old.fingerprint and progress.next_number and not new_command:
         raise Conflict("the `run` section changed; pass --new-command if its results compare with the stored ones")
-    rewrites = bool(keys & {"space", "constraints"})
+    rewrites = _touches_trials(old, new)
     if progress.next_number:
         _check_meaning(old, new, keys)
         _check_reruns(ledger, new)
@@ -95,6 +97,15 @@ def apply(ledger: Ledger, new: StudySpec, *, dry_run: bool, new_command: bool) -
     if "confirm" not in keys and not status.room(ledger.study):
         progress.reruns = reruns
     return changes
+
+
+def _touches_trials(old: StudySpec, new: StudySpec) -> bool:
+    """Whether the edit bears on stored trials. A new range or list of values does not, so none has to be read."""
+
+    def shape(spec: StudySpec) -> bytes:
+        return to_json([spec.constraints, {name: parameter.when for name, parameter in spec.space.items()}])
+
+    return shape(old) != shape(new)
 
 
 def _check_meaning(old: StudySpec, new: StudySpec, keys: set[str]) -> None:
