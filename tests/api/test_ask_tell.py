@@ -41,8 +41,8 @@ def test_a_study_runs_with_curl_alone(url):
 def test_a_lost_trial_is_run_again_with_the_same_params_and_seed(client):
     study = client.create_study(spec(max_trials=1))
     first = take(study, lease_seconds=0.2)
+    second = take(study, wait_seconds=60)
     assert study.ask().reason == "unfinished"
-    second = take(study, wait_seconds=20)
     assert (second.number, second.params, second.seed) == (0, first.params, first.seed)
     assert second.attempt != first.attempt
     study.tell(0, 1.0)

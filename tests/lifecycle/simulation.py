@@ -50,6 +50,7 @@ class Simulation:
     points: dict = field(default_factory=dict)
     given: dict = field(default_factory=dict)
     trials: list = field(default_factory=list)
+    chances: Counter = field(default_factory=Counter)
     events: Counter = field(default_factory=Counter)
 
     async def run(self, steps):
@@ -74,7 +75,9 @@ class Simulation:
         return Coordinator(self.database, lambda: self.now)
 
     def chance(self, probability, event):
-        happens = self.faulty and self.random.random() < probability
+        # Threads can reorder the draws, so it is not left to the seed that each fault strikes at least once.
+        self.chances[event] += 1
+        happens = self.faulty and (self.random.random() < probability or self.chances[event] == 10)
         self.events[event] += happens
         return happens
 

@@ -62,4 +62,4 @@ def without_the_budget_lock(monkeypatch):
 def test_the_simulation_notices_a_missing_safeguard(monkeypatch, remove, broken):
     remove(monkeypatch)
     with pytest.raises(AssertionError, match=broken):
-        [simulate(None, seed) for seed in range(5)]
+        [simulate(None, seed) for seed in range(30)]
