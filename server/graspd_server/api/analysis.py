@@ -28,7 +28,7 @@ from graspd.wire import Reply
 from graspd_server.analysis import selections, vitals
 from graspd_server.analysis.review import review
 from graspd_server.analysis.table import Table
-from graspd_server.api.listing import PageSize, Since, Wait, analysts, read_documents
+from graspd_server.api.listing import PageSize, Since, Wait, read_documents
 from graspd_server.api.pages import accepts_gzip
 from graspd_server.api.routing import Call, json_reply, router
 from graspd_server.search.arrays import Indices
@@ -58,9 +58,9 @@ async def get_history(
     call: Call, name: str, limit: Limit = 1_000, since: Since = -1, wait_seconds: Wait = 0
 ) -> Response:
     """Finished trials, thinned to `limit`, and the best so far. A long poll is answered once a second at most."""
-    analyst, as_of = analysts(call)[name], time.monotonic()
+    analyst, as_of = call.services.analysts[name], time.monotonic()
     if wait_seconds:
-        await analysts(call).wait_for_change(name, since, wait_seconds)
+        await call.services.analysts.wait_for_change(name, since, wait_seconds)
         as_of = math.ceil(time.monotonic() / _BEAT_SECONDS) * _BEAT_SECONDS
         await asyncio.sleep(as_of - time.monotonic())
 
@@ -85,20 +85,20 @@ def _point(trial: dict[str, Any], metrics: list[str]) -> dict[str, Any]:
 @routes.get("/studies/{name}/importance")
 async def get_importance(call: Call, name: str, metric: Metric = None) -> Importance:
     """How much each parameter moves an objective, or a constraint's metric."""
-    return (await analysts(call)[name].model(metric)).importance
+    return (await call.services.analysts[name].model(metric)).importance
 
 
 @routes.get("/studies/{name}/effects")
 async def get_effects(call: Call, name: str, metric: Metric = None) -> Effects:
     """The metric's expected value along each parameter."""
-    model = await analysts(call)[name].model(metric)
+    model = await call.services.analysts[name].model(metric)
     return await call.coordinator.compute(lambda: model.effects)
 
 
 @routes.get("/studies/{name}/advice")
 async def get_advice(call: Call, name: str) -> AdviceList:
     """What needs attention, with the command that fixes it."""
-    return await review(call.coordinator, analysts(call)[name], name)
+    return await review(call.coordinator, call.services.analysts[name], name)
 
 
 @routes.get("/studies/{name}/workers")
@@ -116,7 +116,7 @@ async def _select(
         numbers = choose(table, limit)
         return numbers.tolist(), numbers[table["revision"][numbers] > since].tolist()
 
-    study, (numbers, changed) = await analysts(call)[name].look(query)
+    study, (numbers, changed) = await call.services.analysts[name].look(query)
     documents = await read_documents(call, study, changed)
     trials = await call.coordinator.compute(lambda: [from_json(document) for document in documents])
     return study, {"revision": study.revision, "numbers": numbers, "trials": trials}

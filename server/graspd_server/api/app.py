@@ -66,8 +66,8 @@ def create_app(coordinator: Coordinator, admin_secrets: Iterable[str], *, root_p
         separate_input_output_schemas=False,
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
-    app.state.services = Services(coordinator, Gate(coordinator.database, admin_secrets), Metrics())
-    app.state.analysts = Analysts(coordinator)
+    gate = Gate(coordinator.database, admin_secrets)
+    app.state.services = Services(coordinator, Analysts(coordinator), gate, Metrics())
     reply_with_problems(app)
     for router in _ROUTERS:
         app.router.routes += router.routes  # include_router would match every request twice

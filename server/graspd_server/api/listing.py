@@ -11,7 +11,6 @@ from graspd import limits
 from graspd.analysis import Changes, TrialMatches
 from graspd.wire import TrialState
 from graspd_server.analysis import query
-from graspd_server.analysis.analyst import Analysts
 from graspd_server.api.routing import Call, json_reply, router
 from graspd_server.store import excerpts
 from graspd_server.store.reader import Cursor, Reader
@@ -28,11 +27,6 @@ _WHERE = "Comparisons that must all hold, such as `lr<0.01`, `optimizer=adam` or
 _SORT = "A field; `-` before it reverses the order. `rank` puts the best first."
 # On SQLite, writes wait for a read.
 _TRIALS_PER_READ = 250
-
-
-def analysts(call: Call) -> Analysts:
-    found: Analysts = call.app.state.analysts
-    return found
 
 
 async def read_documents(call: Call, study: StudyRecord, numbers: Sequence[int]) -> list[str]:
@@ -59,7 +53,9 @@ async def list_trials(
 ) -> Response:
     if where or sort != "number":
         conditions = [*where, f"state={state}"] if state else where
-        study, found = await analysts(call)[name].look(lambda table: query.page(table, conditions, sort, cursor, limit))
+        study, found = await call.services.analysts[name].look(
+            lambda table: query.page(table, conditions, sort, cursor, limit)
+        )
         return _with_trials(await read_documents(call, study, found.numbers), next=found.next, total=found.total)
 
     def read(reader: Reader, study: StudyRecord) -> tuple[Sequence[str], int]:
@@ -83,7 +79,7 @@ async def list_changes(
 ) -> Response:
     """Every trial that changed. Pausing or editing the study raises the revision too, and may change no trial."""
     if wait_seconds and not cursor:
-        await analysts(call).wait_for_change(name, since, wait_seconds)
+        await call.services.analysts.wait_for_change(name, since, wait_seconds)
     place = Cursor(*map(int, cursor.split("_"))) if cursor else Cursor(since, limits.INTEGER)
     study, page = await call.coordinator.read(name, lambda r, study: (study, r.changes(study.id, place, limit + 1)))
     last = from_json(page[limit - 1]) if len(page) > limit else None

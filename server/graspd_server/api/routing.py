@@ -18,6 +18,7 @@ from graspd.errors import GraspdError, Invalid, NotFound, TooLarge
 from graspd.fields import Model, StudyName
 from graspd.validation import validate
 from graspd.wire import Role
+from graspd_server.analysis.analyst import Analysts
 from graspd_server.api.auth import Gate
 from graspd_server.api.metrics import Metrics
 from graspd_server.api.problems import UNEXPECTED, problem_reply
@@ -34,6 +35,7 @@ _LARGE_BYTES = 2**18
 @dataclass
 class Services:
     coordinator: Coordinator
+    analysts: Analysts
     gate: Gate
     metrics: Metrics
 

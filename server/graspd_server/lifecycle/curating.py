@@ -76,8 +76,7 @@ def _import(ledger: Ledger, trial: Trial, entry: NewTrial, result: Result) -> No
 
 def _result(spec: StudySpec, entry: NewTrial) -> Result | None:
     if entry.stopped:
-        told = entry.metrics or {} if entry.value is None else {spec.objective[0].metric: entry.value}
-        return Result(transitions.finite(told))
+        return Result(transitions.finite(transitions.told_metrics(spec, entry)))
     return transitions.read_outcome(spec, entry) if entry.outcomes else None
 
 

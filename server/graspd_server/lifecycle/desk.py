@@ -71,7 +71,7 @@ class Desk:
         self.task = None
 
     async def _round(self, batch: list[_Waiter]) -> None:
-        async with self.mirror.current(timed=False) as study:
+        async with self.mirror.current() as study:
             if asking.needs_baseline(study) and (params := await self.mirror.run(Search.baseline)) is not None:
                 await operation.write(
                     self._database, self._name, lambda book: asking.queue_baseline(book, study, params)

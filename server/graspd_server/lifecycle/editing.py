@@ -119,10 +119,10 @@ def _check_meaning(old: StudySpec, new: StudySpec, keys: set[str]) -> None:
 
 
 def _check_reruns(ledger: Ledger, new: StudySpec) -> None:
-    old, needed = ledger.spec, ledger.progress.spent + new.confirm_trials
-    raised = ledger.progress.reruns and (new.max_trials or 0) > (old.max_trials or 0)
-    if new.confirm and (raised or new.confirm != old.confirm) and (new.max_trials or 0) < needed + bool(raised):
-        least = needed + bool(raised)
+    old, progress = ledger.spec, ledger.progress
+    raised = progress.reruns is not None and (new.max_trials or 0) > (old.max_trials or 0)
+    least = progress.spent + new.confirm_trials + raised
+    if new.confirm and (raised or new.confirm != old.confirm) and (new.max_trials or 0) < least:
         raise _refusal("max_trials", f"confirm takes {new.confirm_trials} more trials, so it must be {least} or more")
 
 

@@ -43,13 +43,13 @@ class Mirror:
             self._news_taken = self._news
 
     @asynccontextmanager
-    async def current(self, *, timed: bool = True) -> AsyncIterator[StudyRecord]:
-        """The study as it is now. Inside the block, `run` has the search to itself.
+    async def current(self) -> AsyncIterator[StudyRecord]:
+        """The study as it stands, though its `now` may be that of its last change.
 
-        Unless `timed`, its `now` may be that of its last change.
+        Inside the block, `run` has the search to itself.
         """
         async with self._lock:
-            if timed or self._copy is None or self._database.has_replicas or self._news != self._news_taken:
+            if self._copy is None or self._database.has_replicas or self._news != self._news_taken:
                 self._copy = await self._catch_up()
             yield self._copy.study
 

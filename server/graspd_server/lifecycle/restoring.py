@@ -200,9 +200,7 @@ def _check_outcome(spec: StudySpec, trial: Trial) -> None:
     if (trial.finished_at is None) != (trial.state in ("queued", "running")):
         raise ValueError(f"finished_at does not fit a {trial.state} trial")
     running = [attempt for attempt in trial.attempts if attempt.state == "running"]
-    if running != (trial.attempts[-1:] if trial.state == "running" else []) or (trial.state == "running") > len(
-        running
-    ):
+    if len(running) != (trial.state == "running") or (running and running[0] is not trial.attempts[-1]):
         raise ValueError("a running trial is held by its last attempt, and no other attempt runs")
     if running and (running[0].lease_seconds is None) != (running[0].expires_at is None):
         raise ValueError("a leased attempt needs both lease_seconds and expires_at")

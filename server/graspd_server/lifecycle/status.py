@@ -42,6 +42,10 @@ def budget_left(study: StudyRecord) -> int:
     return (study.spec.max_trials or limits.TRIALS) - study.progress.spent
 
 
+def free_slots(study: StudyRecord) -> int:
+    return (study.spec.max_parallel or limits.TRIALS) - study.progress.counts.running
+
+
 def room(study: StudyRecord) -> int:
     """How many more trials the search may add."""
     progress = study.progress
@@ -55,8 +59,7 @@ def available(study: StudyRecord) -> int:
     progress = study.progress
     if progress.paused or is_halted(study):
         return 0
-    slots = (study.spec.max_parallel or limits.TRIALS) - progress.counts.running
-    return max(0, min(slots, progress.counts.queued + room(study)))
+    return max(0, min(free_slots(study), progress.counts.queued + room(study)))
 
 
 def is_idle(study: StudyRecord) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from graspd import limits
 from graspd.errors import Invalid, ResultConflict, Superseded
 from graspd.wire import Attempt, Heartbeat, HeartbeatReply, Release, Report, Tell, Trial
-from graspd_server.lifecycle import early_stopping, health, transitions
+from graspd_server.lifecycle import early_stopping, health, status, transitions
 from graspd_server.lifecycle.transitions import Result
 from graspd_server.store.ledger import Ledger
 
@@ -51,7 +51,7 @@ def heartbeat(ledger: Ledger, number: int, beat: Heartbeat) -> HeartbeatReply:
 
 def _may_take_back(ledger: Ledger, trial: Trial, attempt: Attempt) -> bool:
     """Its lease ran out but nobody has taken over, so the hours that it has run need not be spent again."""
-    has_slot = ledger.progress.counts.running < (ledger.spec.max_parallel or limits.TRIALS)
+    has_slot = status.free_slots(ledger.study) > 0
     return trial.state == "queued" and attempt is trial.attempts[-1] and attempt.state == "lost" and has_slot
 
 

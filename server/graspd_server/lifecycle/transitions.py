@@ -31,10 +31,14 @@ def finite(metrics: Mapping[str, float]) -> Metrics:
     return {name: value if math.isfinite(value) else None for name, value in metrics.items()}
 
 
+def told_metrics(spec: StudySpec, outcome: Outcome) -> dict[str, float]:
+    return outcome.metrics or {} if outcome.value is None else {spec.objective[0].metric: outcome.value}
+
+
 def read_outcome(spec: StudySpec, outcome: Outcome, cause: Cause = "error") -> Result:
     if outcome.error is not None:
         return Result({}, cause, outcome.error)
-    told = outcome.metrics or {} if outcome.value is None else {spec.objective[0].metric: outcome.value}
+    told = told_metrics(spec, outcome)
     if missing := [name for name in spec.needed_metrics if name not in told]:
         raise Invalid(f"metrics: the study needs {', '.join(missing)}, and got {list(told)[:20]}", field="metrics")
     for name in spec.needed_metrics:

@@ -62,11 +62,21 @@ class StudyRecord:
     now: float
     """When it was read, on the one clock that times leases."""
 
+    def continues(self, earlier: "StudyRecord") -> bool:
+        """Whether trials that were read under `earlier` still mean the same, as after an edit of the budget."""
+        if self.id != earlier.id or self.revision < earlier.revision:  # a lower one means a restored backup
+            return False
+        return self.version == earlier.version or _meaning(self.spec) == _meaning(earlier.spec)
+
     def loss(self, trial: Trial) -> float | None:
         """None unless the trial may be the best. Reruns may not: the best of them would again be the luckiest."""
         if trial.value is None or trial.excluded or not trial.feasible or trial.origin == "confirm":
             return None
         return self.spec.objective[0].sign * trial.value
+
+
+def _meaning(spec: StudySpec) -> str:
+    return spec.model_dump_json(include={"space", "objective", "constraints"})  # as text, true is not 1
 
 
 # pydantic's JSON is quicker, but digests are stored, and it does not promise to keep its spelling of floats.
