@@ -62,7 +62,7 @@ def _printable(text: str) -> str:
 
 def _study_name(text: str) -> str:
     if not re.fullmatch(r"\w[\w.-]*", text, re.ASCII):
-        raise ValueError("a study's name is letters, digits, '_', '.' and '-', and starts with neither of the last two")
+        raise ValueError("a study's name is made of A-Z, a-z, 0-9, '_', '.' and '-', and starts with no '.' or '-'")
     return text
 
 

@@ -182,7 +182,8 @@ class _Listed(_Parameter):
 
     def canonical(self, value: Value) -> Value:
         if identity(value) not in self.positions:
-            raise ValueError(f"{json.dumps(value)} is not one of {json.dumps(self.values)[:200]}")
+            given, listed = (json.dumps(each, ensure_ascii=False)[:200] for each in (value, self.values))
+            raise ValueError(f"{given} is not one of {listed}")
         return self.values[self.positions[identity(value)]]
 
     def _check(self) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tomllib
 import warnings
 from contextlib import suppress
@@ -17,6 +18,13 @@ from graspd.errors import Invalid
 from graspd.runspec import RunSpec
 from graspd.spec import StudySpec
 from graspd.validation import M, validate
+
+# Common slips in a line, of which YAML's own messages name only the effect.
+_SLIPS = {
+    rb"^ *\t": "indent with spaces, not tabs",
+    rb": +\{[\w.]+\} *\S": "text that starts with a placeholder must be in quotes",
+    "\N{NO-BREAK SPACE}".encode(): "it has a no-break space, as text pasted from a web page may",
+}
 
 
 class StudyDocument(StudySpec):
@@ -52,8 +60,9 @@ def study_schema() -> dict[str, Any]:
 
 def read_checked(model: type[M], path: Path) -> M:
     data = read_document(path)
-    if isinstance(data, dict):
-        data.pop("$schema", None)  # it speaks to the editor
+    if not isinstance(data, dict):
+        raise Invalid(f"{path}: it holds no keys and values in YAML, JSON or TOML; `graspd init` writes a study file")
+    data.pop("$schema", None)  # it speaks to the editor
     try:
         return validate(model, data)
     except Invalid as error:
@@ -77,7 +86,10 @@ def read_document(path: Path) -> Any:
     except OSError as error:
         raise Invalid(f"{path}: {error.strerror}") from None
     except MarkedYAMLError as error:
-        raise Invalid(f"{path}:{error.problem_mark.line + 1}: {' '.join(str(error.problem).split())[:300]}") from None
+        line, cause = error.problem_mark.line, " ".join(str(error.problem).split())[:300]
+        text = b"".join(content.splitlines()[line : line + 1])
+        cause = next((hint for pattern, hint in _SLIPS.items() if re.search(pattern, text)), cause)
+        raise Invalid(f"{path}:{line + 1}: {cause}") from None
     except (YAMLError, ValueError, TypeError) as error:
         raise Invalid(f"{path}: {' '.join(str(error).split())}") from None
     except RecursionError:

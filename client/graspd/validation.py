@@ -2,7 +2,8 @@
 
 import difflib
 import reprlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -10,6 +11,9 @@ from pydantic import BaseModel, ValidationError
 from graspd.errors import Invalid
 
 M = TypeVar("M", bound=BaseModel)
+Location = Sequence[str | int]
+
+_PARAMETERS = "{type: float, low: 0, high: 1} or {type: choice, values: [a, b]}"
 
 
 def validate(model: type[M], data: Any) -> M:
@@ -24,26 +28,51 @@ def explain(model: type[BaseModel], errors: Sequence[Any], data: Any) -> Invalid
     # A misspelt key is also a missing one, and the spelling is the cause.
     first = next((each for each in errors if each["type"] in ("extra_forbidden", "invalid_key")), errors[0])
     path = _written_path(first["loc"], data, missing=first["type"] == "missing")
-    if first["type"] == "extra_forbidden":
-        likely = difflib.get_close_matches(str(path[-1]).lower(), _keys(model) - {path[-1]}, n=1, cutoff=0.7)
-        cause = "unknown key" + (f"; did you mean {likely[0]}?" if likely else "")
-    elif first["type"] == "missing":
-        cause = "this key is required"
-    elif first["type"] == "value_error":
-        cause = str(first["ctx"]["error"])
-    elif first["type"].startswith("union_tag") and isinstance(first["input"], dict):
-        given = first["input"].get("type")
-        cause = "type must be float, int, normal, ordinal or choice" + (f", not {reprlib.repr(given)}" if given else "")
-    elif first["type"] in ("model_type", "model_attributes_type", "dict_type", "union_tag_not_found"):
-        cause = f"expected keys and values, got {reprlib.repr(first['input'])}"
-    else:
-        cause = f"{first['msg'][0].lower()}{first['msg'][1:]} (got {reprlib.repr(first['input'])})"
     field = ".".join(str(part) if str(part).isprintable() else ascii(part) for part in path)[:300]
+    cause = _cause(model, first)
     return Invalid(f"{field}: {cause}" if field else cause, field=field, path=path)
 
 
-def _written_path(location: Sequence[str | int], data: Any, *, missing: bool) -> list[str | int]:
+def _cause(model: type[BaseModel], error: Any) -> str:
+    given = error["input"]
+    match error["type"]:
+        case "extra_forbidden":
+            return _unknown_key(model, error["loc"])
+        case "invalid_key":
+            return "a key must be text; if this is the end of a number, write it with a decimal point, not a comma"
+        case "missing":
+            return "this key is required"
+        case "value_error":
+            return str(error["ctx"]["error"])
+        case "bool_type":
+            return f"write true or false (got {reprlib.repr(given)})"
+        case "union_tag_invalid":
+            return f"type must be float, int, normal, ordinal or choice, not {reprlib.repr(given['type'])}"
+        case "union_tag_not_found" if isinstance(given, dict):
+            spacing = ", with a space after each colon" * any(":" in str(key) for key in given)
+            return f"it needs a type, as in {_PARAMETERS}{spacing}"
+        case "model_attributes_type" | "union_tag_not_found":
+            return f"expected keys and values, as in {_PARAMETERS}, got {reprlib.repr(given)}"
+        case "model_type" | "dict_type":
+            keys = ", ".join(_keys(model, error["loc"]))
+            return f"expected keys and values{f' ({keys})' if keys else ''}, got {reprlib.repr(given)}"
+    return f"{error['msg'][0].lower()}{error['msg'][1:]} (got {reprlib.repr(given)})"
+
+
+def _unknown_key(model: type[BaseModel], location: Location) -> str:
+    *place, key = location
+    keys = _keys(model, place)
+    if section := next((each for each in keys if key in _keys(model, [*place, each])), None):
+        return f"unknown key; it belongs under {section}"
+    if likely := difflib.get_close_matches(str(key).lower(), keys, n=1, cutoff=0.7):
+        return f"unknown key; did you mean {likely[0]}?"
+    return "unknown key" + (f"; the keys here are {', '.join(keys)}" if keys else "")
+
+
+def _written_path(location: Location, data: Any, *, missing: bool) -> list[str | int]:
     """The parts of pydantic's location that the user wrote; it adds union tags and expanded short forms."""
+    if data is None:  # the caller validated JSON text
+        return list(location)
     path = []
     for part in location[:-1] if missing else location:
         if (isinstance(data, dict) and part in data) or (isinstance(data, list) and part in range(len(data))):
@@ -52,6 +81,28 @@ def _written_path(location: Sequence[str | int], data: Any, *, missing: bool) ->
     return [*path, location[-1]] if missing else path or list(location[-1:])
 
 
-def _keys(model: type[BaseModel]) -> set[str]:
-    schema = model.model_json_schema()
-    return {key for part in (schema, *schema.get("$defs", {}).values()) for key in part.get("properties", {})}
+@cache
+def _schema(model: type[BaseModel]) -> dict[str, Any]:
+    return model.model_json_schema()
+
+
+def _keys(model: type[BaseModel], location: Location) -> list[str]:
+    """Those that are allowed at pydantic's `location`."""
+    root = _schema(model)
+
+    def forms(node: Any) -> Iterator[dict[str, Any]]:
+        if isinstance(node, dict) and "$ref" in node:
+            yield root["$defs"][node["$ref"].rpartition("/")[2]]
+        elif isinstance(node, dict):
+            yield node
+            yield from (form for each in node.get("anyOf", ()) for form in forms(each))
+
+    def child(node: dict[str, Any], part: str | int) -> Any:
+        if tagged := node.get("discriminator", {}).get("mapping", {}).get(part):
+            return {"$ref": tagged}
+        return node.get("properties", {}).get(part) or node.get("additionalProperties") or node.get("items")
+
+    nodes = list(forms(root))
+    for part in location:
+        nodes = [form for node in nodes for form in forms(child(node, part))]
+    return list(dict.fromkeys(key for node in nodes for key in node.get("properties", ()) if key != "fingerprint"))

@@ -269,8 +269,15 @@ class Change(Reply):
     new: Any
 
     def describe(self) -> str:
-        old, new = (json.dumps(side, ensure_ascii=False)[:200] for side in (self.old, self.new))
+        old, new = (json.dumps(_as_written(side), ensure_ascii=False)[:200] for side in (self.old, self.new))
         return f"{self.key}: {old} -> {new}"
+
+
+def _as_written(value: Any) -> Any:
+    """Without the settings that are off, which a study file leaves out."""
+    if not isinstance(value, dict):
+        return value
+    return {key: each for key, each in value.items() if key == "default" or not (each is False or each in (None, {}))}
 
 
 class Applied(Reply):

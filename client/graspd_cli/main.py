@@ -3,11 +3,24 @@
 import gc
 import logging
 import sys
+from typing import Annotated
 
 import typer
 
 from graspd.errors import GraspdError
-from graspd_cli import asking, checking, clusters, dashboard, serving, starting, studies, transfer, trials, working
+from graspd_cli import (
+    asking,
+    checking,
+    clusters,
+    dashboard,
+    logs,
+    serving,
+    starting,
+    studies,
+    transfer,
+    trials,
+    working,
+)
 from graspd_cli.output import printable
 
 app = typer.Typer(
@@ -18,8 +31,23 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (starting, checking, working, clusters, serving, studies, trials, asking, transfer, dashboard):
+for module in (starting, checking, working, clusters, studies, trials, logs, dashboard, asking, transfer, serving):
     app.add_typer(module.commands)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"graspd {version('graspd')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:
@@ -27,6 +55,7 @@ def main() -> None:
     try:
         app(prog_name="graspd")
     except (GraspdError, OSError) as error:
-        sys.exit(f"graspd: {printable(str(error))}")
+        cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
+        sys.exit(f"graspd: {printable(cause)}")
     finally:
         gc.freeze()  # or Python's exit would search all that was loaded for garbage

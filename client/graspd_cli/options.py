@@ -44,8 +44,12 @@ def locate(db: str | None, *, create: bool = False) -> "Client | str":
     from graspd.owner import DEFAULT_DB, find_owner_file, live_owner, owner_file
 
     if db is None:
-        if environment.url() or not (Path(DEFAULT_DB).exists() or (create and not find_owner_file(None))):
+        is_here = Path(DEFAULT_DB).exists()
+        if environment.url() or (not is_here and find_owner_file(None)):
             return Client(retry_seconds=10)
+        if not (is_here or create):
+            advice = "go to the folder in which the study ran, pass --db, or set GRASPD_URL"
+            raise NotFound(f"there is no {DEFAULT_DB} here, and no coordinator is running; {advice}")
         db = DEFAULT_DB
     path = sqlite_path(db)
     if path is None:

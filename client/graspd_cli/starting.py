@@ -17,7 +17,7 @@ _SCHEMA_FILE = "graspd.schema.json"
 
 @commands.command()
 def init(file: Annotated[Path, typer.Argument(metavar="[STUDY.yaml]")] = Path("study.yaml")) -> None:
-    """Write a commented study file, and beside it the JSON Schema that gives editors completion."""
+    """Write a commented study file. Beside it goes the JSON Schema that gives editors completion."""
     from graspd.transfer.draft import legal_name
 
     if file.suffix.lower() not in (".yaml", ".yml"):
@@ -30,7 +30,7 @@ def init(file: Annotated[Path, typer.Argument(metavar="[STUDY.yaml]")] = Path("s
     except FileExistsError:
         raise Conflict(f"{file} exists; name another file") from None
     file.with_name(_SCHEMA_FILE).write_text(_schema_text(), encoding="utf-8")
-    print(f"Wrote {file} and {_SCHEMA_FILE}. Edit the first, then start it with: graspd run {file}")
+    print(f"Wrote {file} and {_SCHEMA_FILE}. Edit the first, then try it with: graspd check {file}")
 
 
 @commands.command()

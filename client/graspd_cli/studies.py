@@ -16,6 +16,7 @@ from graspd_cli.options import (
     connect,
     is_study_file,
     open_study,
+    study_name,
 )
 from graspd_cli.output import duration, print_json, print_table, printable
 
@@ -40,7 +41,7 @@ def create(
 
     spec = load_study(file).spec
     with connect(db, create=True) as client:
-        source = client.study(start_from).info() if start_from else None
+        source = client.study(other).info() if (other := study_name(start_from)) else None
         study = client.create_study(spec, revert=True, new_command=new_command)
         added = study.start_from(source.name) if source else None
         info = study.info()
@@ -69,7 +70,10 @@ def apply(
         return print_json(applied)
     for change in applied.difference:
         print(printable(change.describe()))
-    print("Nothing changed." if dry_run or not applied.difference else summary.headline(applied.study)[0])
+    if not applied.difference:
+        print("The study matches the file already.")
+    else:
+        print("Without --dry-run, this edit would be made." if dry_run else summary.headline(applied.study)[0])
 
 
 @commands.command("list")

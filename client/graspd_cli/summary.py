@@ -6,6 +6,7 @@ from graspd_cli.output import cell, duration, pairs, printable
 
 if TYPE_CHECKING:
     from graspd import Study, Trial
+    from graspd.spec import StudySpec
     from graspd.wire import Confirmation, Interval, StudyInfo
 
 _REASONS = {
@@ -17,6 +18,10 @@ _REASONS = {
     "paused": "`graspd resume` continues it",
     "failing": "nothing has succeeded; fix the cause, and `graspd resume` gives the failed trials back",
 }
+
+
+def aim(spec: "StudySpec") -> str:
+    return " and ".join(f"{each.goal} {each.metric}" for each in spec.objective)
 
 
 def headline(info: "StudyInfo") -> list[str]:

@@ -82,7 +82,7 @@ def import_(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check results and show notes; store nothing.")] = False,
     db: Db = None,
 ) -> None:
-    """Convert a W&B sweep, or import an Optuna study, past results or an archive. All or nothing."""
+    """Bring in a W&B sweep, an Optuna study, results or an archive. It is all or nothing."""
     path = Path(source)
     match kind or ("optuna" if "://" in source else _SUFFIXES.get(path.suffix.lower())):
         case "wandb":
@@ -108,6 +108,8 @@ def import_(
                 return read_csv(path, columns, None if decimal is None else "," if decimal == "comma" else ".")
 
             _import_results(study, db, read, dry_run)
+        case _ if not path.exists():
+            raise NotFound(f"there is no file {source}; name what to import first, and then the study")
         case _:
             raise Invalid(f"{source}: its extension does not say what it is; pass --format")
 
@@ -132,7 +134,10 @@ def _import_results(argument: str | None, db: str | None, read: "Read", dry_run:
             if not dry_run:
                 client.create_study(spec)  # refuses a file that differs from the study
     with open_study(argument, db) as study:
-        spec = study.info().spec
+        try:
+            spec = study.info().spec
+        except NotFound as error:
+            raise NotFound(f"{error}; to create it with these results, give its study file instead") from None
         results = read_results(read(spec), spec, study)
         if not dry_run:
             results.add_to(study)
@@ -206,10 +211,12 @@ def export(
     kind: Annotated[Output | None, typer.Option("--format", help="Default: by the extension, or else csv.")] = None,
     db: Db = None,
 ) -> None:
-    """Write a study's trials as CSV or JSON Lines, or all of it as an archive that `graspd import` reads."""
+    """Write a study as CSV, JSON Lines or an archive. `graspd import` reads all three."""
     from graspd.transfer.export import write_csv, write_json_lines
 
     writers = {"csv": write_csv, "jsonl": write_json_lines, "archive": _write_archive}
+    if name and not output and _SUFFIXES.get(Path(name).suffix.lower()) in writers:
+        raise Invalid(f"{name} looks like the file to write; give it as --output {name}")
     suffix = output.suffix.lower() if output else ""
     chosen = kind or (_SUFFIXES.get(suffix) if suffix else "csv")
     if chosen not in writers or (suffix == ".tsv" and not kind):

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 State = StrEnum("State", "queued running complete failed stopped cancelled")
+_ORIGINS = {"default": "baseline", "confirm": "rerun", "import": "imported"}
 Numbers = Annotated[list[int], typer.Argument(metavar="TRIAL...", help="Trial numbers.")]
 
 
@@ -49,19 +50,19 @@ def trials(
 
 def _row(trial: "Trial", spec: "StudySpec") -> list[Any]:
     metrics, params = trial.metrics, trial.params
-    notes = [trial.excluded and "excluded", trial.feasible is False and "infeasible", trial.error, trial.stop_reason]
+    marks = (_ORIGINS.get(trial.origin), trial.excluded and "excluded", trial.feasible is False and "infeasible")
     return [
         trial.number,
         trial.state,
         *[metrics.get(name, "") for name in spec.needed_metrics],
         *[params.get(name, "") for name in spec.space],
-        "; ".join([note[:80] for note in notes if note]),
+        "; ".join([note[:80] for note in (*marks, trial.error, trial.stop_reason) if note]),
     ]
 
 
 @commands.command()
 def best(name: OnlyStudy = None, db: Db = None, as_json: Json = False) -> None:
-    """Show the best trial or, with several objectives, the Pareto front."""
+    """Show the best trial, or the Pareto front."""
     with open_study(name, db, read_only=True) as study:
         info = study.info()
         several = len(info.spec.objective) > 1
@@ -87,7 +88,10 @@ def add(
         space = study.info().spec.space
         point = {key: _as_listed(text, getattr(space.get(key), "values", ())) for key, text in split_pairs(params)}
         metrics = {key: _literal(text) for key, text in split_pairs(metric)} if metric else None
-        added = study.add([{"params": point, "value": value, "metrics": metrics, "repeat": repeat}])
+        try:
+            added = study.add([{"params": point, "value": value, "metrics": metrics, "repeat": repeat}])
+        except Invalid as error:
+            raise Invalid(str(error).removeprefix("trials.0").lstrip(".: ")) from None
     print(f"Added trial {added.numbers[0]}" if added.numbers else "The study has this point; --repeat adds it again")
 
 
@@ -113,7 +117,7 @@ def _as_listed(text: str, values: Any) -> Any:
     return text if text in values and identity(_literal(text)) not in map(identity, values) else _literal(text)
 
 
-def _each(name: str, db: str | None, numbers: list[int], change: Callable[["Study", int], "Trial"]) -> None:
+def _each(name: str | None, db: str | None, numbers: list[int], change: Callable[["Study", int], "Trial"]) -> None:
     with open_study(name, db) as study:
         for number in numbers:
             trial = change(study, number)
@@ -128,7 +132,7 @@ def cancel(name: StudyArgument, numbers: Numbers, db: Db = None) -> None:
 
 @commands.command()
 def exclude(name: StudyArgument, numbers: Numbers, db: Db = None) -> None:
-    """Keep bogus trials from being the best and from teaching the sampler."""
+    """Set bogus trials aside. They are not the best, and teach the sampler nothing."""
     _each(name, db, numbers, lambda study, number: study.exclude(number))
 
 
@@ -140,7 +144,7 @@ def restore(name: StudyArgument, numbers: Numbers, db: Db = None) -> None:
 
 @commands.command()
 def retry(
-    name: StudyArgument,
+    name: OnlyStudy = None,
     numbers: Annotated[list[int] | None, typer.Argument(metavar="[TRIAL]...", help="Default: all that failed.")] = None,
     db: Db = None,
 ) -> None:

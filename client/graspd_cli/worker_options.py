@@ -15,10 +15,14 @@ GRACE_SECONDS = 20
 class TakesCommand(TyperCommand):
     """Sets aside whatever follows `--`, for `command_of`."""
 
+    allow_extra_args = True  # so as to say what is missing before them
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         split = args.index("--") if "--" in args else len(args)
         ctx.meta["command"] = args[split + 1 :]
-        return super().parse_args(ctx, args[:split])
+        if extra := super().parse_args(ctx, args[:split]):
+            raise Invalid(f"it takes one study file; if {extra[0]} starts the command to run, put -- before it")
+        return []
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         return [*super().collect_usage_pieces(ctx), "[-- COMMAND]"]

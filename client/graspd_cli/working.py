@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from graspd import environment
-from graspd.errors import GraspdError, Invalid, Unavailable
+from graspd.errors import GraspdError, Invalid, SpecConflict, Unavailable
 from graspd_cli import summary
 from graspd_cli import worker_options as shared
 from graspd_cli.dashboard import invitation, login_link
@@ -18,7 +18,8 @@ from graspd_cli.output import printable
 from graspd_cli.progress import Journal, Progress, indented
 
 if TYPE_CHECKING:
-    from graspd import Client
+    from graspd import Client, Study
+    from graspd.spec import StudySpec
     from graspd.wire import StudyInfo
     from graspd_worker.hardware import Slot
     from graspd_worker.job import Job
@@ -52,7 +53,7 @@ def run(
     source = Source.from_file(file, shared.command_of(context))
     plan = plan_slots(slots, gpus_per_trial)
     with _coordinator(db, host, port) as client:
-        study = client.create_study(source.spec, revert=True, new_command=new_command)
+        study = _open(client, source.spec, new_command)
         job = Job(study, source.recipe, trials_dir)
         pool = Pool([job], plan, limits, shutdown)
         if study.resume().state == "done":
@@ -133,6 +134,27 @@ def _coordinator(db: str | None, host: str, port: int) -> AbstractContextManager
     return open_database(db or DEFAULT_DB, Settings(host, port, environment.token()))
 
 
+def _open(client: "Client", spec: "StudySpec", new_command: bool) -> "Study":
+    """Mending a file under which every trial failed may take an edit that a study with results would refuse."""
+    try:
+        return client.create_study(spec, revert=True, new_command=new_command)
+    except SpecConflict:
+        study = client.study(spec.name)
+        if not _has_only_failed(study):
+            raise
+    study.delete()
+    print(f"No trial of {spec.name} had succeeded, so it starts afresh from the edited file.", file=sys.stderr)
+    return client.create_study(spec)
+
+
+def _has_only_failed(study: "Study") -> bool:
+    """Then it holds no result, no work in hand, and nothing that the user put there."""
+    counts = study.info().counts
+    if not counts.failed or counts.complete or counts.stopped or counts.running:
+        return False
+    return all(trial.origin not in ("user", "import") for trial in study.trials())
+
+
 def _await_coordinator(client: "Client", seconds: float) -> None:
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
@@ -148,7 +170,7 @@ def _introduce(jobs: "list[Job]", plan: "list[Slot]") -> None:
     where = f"{len(gpus)} GPU{'s' * (len(gpus) > 1)}" if gpus else "the CPU"
     for job in jobs:
         started = f"Running {job.study.name} in {len(plan)} slot{'s' * (len(plan) > 1)} on {where}"
-        print(printable(f"{started}; logs are in {job.directory}"), file=sys.stderr)
+        print(printable(f"{started}, to {summary.aim(job.spec)}; logs are in {job.directory}"), file=sys.stderr)
         if job.recipe.unused:
             print(printable(f"The command is never given {', '.join(job.recipe.unused)}"), file=sys.stderr)
 

@@ -1,5 +1,6 @@
 import json
 import os
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -30,7 +31,7 @@ def test_a_study_is_steered_from_the_command_line(client):
     ranked = graspd("trials", "--where", "x>0.1", "--sort", "-x", "--limit", 1, "--where", "state=complete", "--json")
     assert [trial["number"] for trial in json.loads(ranked.stdout)] == [0]
     assert graspd("logs").stdout.startswith("Trial 3, failed")
-    assert graspd("retry", "s").stdout == "Trial 3 is queued\n"
+    assert graspd("retry").stdout == "Trial 3 is queued\n"
     assert graspd("cancel", "s", 2).stdout == "Trial 2 is cancelled\n"
     assert "paused" in graspd("pause", "s").stdout
     assert graspd("list").stdout.splitlines()[1].split()[:3] == ["s", "paused", "2/5"]
@@ -46,6 +47,10 @@ def test_an_edited_file_names_apply_and_apply_shows_the_difference(client):
     assert client.study("s").info().spec.sampler.name == "tpe"
     graspd("delete", "s", "--yes")
     assert json.loads(graspd("list", "--json").stdout) == []
+
+
+def test_the_version_is_printed():
+    assert graspd("--version").stdout == f"graspd {version('graspd')}\n"
 
 
 @pytest.mark.both_databases
@@ -70,6 +75,8 @@ def test_reading_a_file_changes_nothing():
         (["list"], {"GRASPD_URL": "127.0.0.1:9"}, "must start with http"),
         (["list", "--db", "typo.db"], {}, "no database at typo.db"),
         (["pause", "--db", "sqlite:///typo.db"], {}, "no database at"),
+        (["import", "s", "results.csv"], {}, "name what to import first"),
+        (["export", "results.csv"], {}, "--output results.csv"),
         (["serve", "--db", "mysql://127.0.0.1/x"], {}, "SQLite or PostgreSQL"),
         (["serve", "--db", "no/such/folder.db"], {}, "No such file or directory"),
         (["serve", "--port", "0", "--db", "postgresql://u:s3cret@127.0.0.1:9/x"], {}, "cannot open postgresql"),

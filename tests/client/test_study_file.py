@@ -17,7 +17,7 @@ TEXT = {
 
 
 def load(text, name="s.yaml"):
-    Path(name).write_text(text)
+    Path(name).write_text(text, encoding="utf-8")
     return load_study(name).spec
 
 
@@ -45,7 +45,17 @@ def test_a_tree_may_be_deep_and_in_any_order():
         ("max_trails: 5", "4: max_trails: unknown key; did you mean max_trials?"),
         ("  y: {type: float, low: 0}", "4: space.y.high: this key is required"),
         ("  y: {type: real}", "4: space.y: type must be float, int, normal, ordinal or choice, not 'real'"),
-        ("  y: [1, 2]", "4: space.y: expected keys and values"),
+        ("  y: [1, 2]", "4: space.y: expected keys and values, as in {type: float"),
+        ("  y: {type: int, min: 0}", "4: space.y.min: unknown key; the keys here are when, default, low, high,"),
+        ("  y: {type:int, low:0}", "a space after each colon"),
+        ("  y: {type: float, low: 0,5, high: 1}", "decimal point"),
+        ("  y: {type: normal, log: yes}", "4: space.y.log: write true or false"),
+        ("\ty: {type: normal}", "4: indent with spaces"),
+        ("  y:\N{NO-BREAK SPACE}{type: int, low: 0}", "4: it has a no-break space"),
+        ("objective: {direction: maximize}", "4: objective.direction: unknown key; the keys here are metric, goal"),
+        ("timeout: 1h", "4: timeout: unknown key; it belongs under run"),
+        ("stop: 1h", "4: stop: expected keys and values (after, target, patience), got '1h'"),
+        ("run:\n  command: {python} train.py", "5: text that starts with a placeholder must be in quotes"),
         ("  y: {type: float, low: 2, high: 1}", "4: space.y: low (2.0) is above high (1.0)"),
         ("  y: {type: int, low: 0, high: 9, log: true}", "4: space.y: a log scale needs low above 0"),
         ("  y: {type: int, low: 0.5, high: 9}", "4: space.y.low: input should be a valid integer"),

@@ -128,6 +128,21 @@ def test_run_resumes_after_ctrl_c_and_ends_with_a_command_that_reproduces_the_be
     assert subprocess.check_output(command, shell=True, text=True) == f"value={best['value']}\n"
 
 
+def test_a_file_under_which_every_trial_failed_can_be_mended_in_any_way(client):
+    script = "print('loss=1')"
+    graspd("run", write_study(script, objective="misspelt"), ok=False)
+    assert "starts afresh" in graspd("run", write_study(script, objective="loss")).stderr
+    assert "graspd apply" in graspd("run", write_study(script, objective="other"), ok=False).stderr
+    assert client.study("s").best.metrics == {"loss": 1}
+
+
+def test_a_study_that_holds_the_users_own_points_is_not_started_afresh(client):
+    study = client.create_study(write_study(""))
+    study.add([{"params": {"x": 0.5}, "error": "it crashed elsewhere"}])
+    graspd("run", write_study("", objective="loss"), ok=False)
+    assert study.trial(0).error == "it crashed elsewhere"
+
+
 def test_run_shows_live_totals_on_a_terminal():
     file = write_study('os.environ["GRASPD_TRIAL_NUMBER"] == "2" and wait_for("go"); print("value=1")', max_trials=3)
     screen, terminal = pty.openpty()
@@ -169,6 +184,7 @@ def test_check_says_why_a_trial_failed():
     [
         (["run", "s.json", "--max-time", "soon"], "--max-time: a duration"),
         (["run", "s.json", "--", "train", "--a={y}"], "{y} is not a parameter"),
+        (["run", "s.json", "python", "train.py"], "put -- before it"),
         (["run", "s.json", "--lease", "0"], "--lease"),
         (["worker", "s.json", "t.json", "--", "train"], "serves one study"),
         (["worker", "s"], "give its file, or a command"),

@@ -106,11 +106,12 @@ class Deployment:
 
     def _study(self) -> str:
         """The file travels in the Job, so that editing it takes no new image."""
-        data = self.file.read_bytes()
-        if len(data) > _ANNOTATION_BYTES:
+        if self.file.stat().st_size > _ANNOTATION_BYTES:
             raise Invalid(f"{self.file} is too large to travel in a Job; the limit is {_ANNOTATION_BYTES} bytes")
-        encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
-        return data.decode(encoding).replace("\r\n", "\n")
+        try:
+            return self.file.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError:
+            raise Invalid(f"{self.file} can travel in a Job only as UTF-8 text") from None
 
 
 def job_name(study: str) -> str:
