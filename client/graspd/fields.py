@@ -35,7 +35,13 @@ class Model(BaseModel):
         return {key: data[key] for key in (*cls.__pydantic_fields__, unknown) if key in data}
 
 
+def _native(value: Any) -> Any:
+    """A numpy scalar as Python's own."""
+    return value.item() if getattr(value, "shape", None) == () else value
+
+
 def _whole(value: Any) -> Any:
+    value = _native(value)
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
@@ -49,6 +55,8 @@ def _scalar(value: Any) -> Any:
     elif isinstance(value, int):
         if abs(value) > limits.INTEGER:
             raise ValueError("an integer must lie within ±2^53")
+    elif (native := _native(value)) is not value:
+        return _scalar(native)
     elif value is not None:
         raise ValueError("a value must be a number, text, true, false or null; quote it to make it text")
     return value
@@ -62,7 +70,7 @@ def _printable(text: str) -> str:
 
 def _study_name(text: str) -> str:
     if not re.fullmatch(r"\w[\w.-]*", text, re.ASCII):
-        raise ValueError("a study's name is made of A-Z, a-z, 0-9, '_', '.' and '-', and starts with no '.' or '-'")
+        raise ValueError("it must be made of A-Z, a-z, 0-9, '_', '.' and '-', and start with no '.' or '-'")
     return text
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, SupportsFloat
 
 from graspd import limits
 from graspd.errors import Conflict, GraspdError, Unavailable
+from graspd.measures import read_result
 from graspd.wire import Assignment
 
 if TYPE_CHECKING:
@@ -23,10 +24,6 @@ Result = SupportsFloat | Mapping[str, SupportsFloat]
 def sendable(text: str) -> str:
     """The end of `text`, fit for a request."""
     return text[-limits.LOG_LENGTH :].encode(errors="replace").decode()
-
-
-def _floats(metrics: Mapping[str, SupportsFloat]) -> dict[str, float]:
-    return {name: float(value) for name, value in metrics.items()}
 
 
 class RunningTrial:
@@ -45,11 +42,8 @@ class RunningTrial:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> bool:
-        if self._ended.is_set():
-            return False
-        if error is None:
-            if not self.should_stop:
-                self._end(error="the `with` block ended without trial.tell()", cause="no_metric")
+        if error is None or self._ended.is_set():
+            self.require_outcome()
             return False
         if isinstance(error, Unavailable) or not isinstance(error, Exception):
             self.release()
@@ -64,18 +58,21 @@ class RunningTrial:
 
     def report(self, step: int, **metrics: SupportsFloat) -> bool:
         """Send the metrics of one step, such as an epoch. Returns `should_stop`."""
-        self._beat(step=int(step), metrics=_floats(metrics))
+        self._beat(step=int(step), metrics={name: float(value) for name, value in metrics.items()})
         return self.should_stop
 
     def tell(self, result: Result) -> None:
         """Record the objective's value, or a mapping of metrics."""
-        if isinstance(result, Mapping):
-            self._end(metrics=_floats(result))
-        else:
-            self._end(value=float(result))
+        told = read_result(result)
+        self._end(**{"metrics" if isinstance(told, dict) else "value": told})
 
     def fail(self, error: str) -> None:
         self._end(error=sendable(error))
+
+    def require_outcome(self) -> None:
+        """Fail it if the code that ran it has moved on without telling, or it would be handed out for ever."""
+        if not (self._ended.is_set() or self.should_stop):
+            self._end(error="it ended without trial.tell()", cause="no_metric")
 
     def release(self) -> None:
         """Give the trial back, unless it has an outcome. If this does not get through, the lease runs out."""

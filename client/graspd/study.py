@@ -55,7 +55,7 @@ class Study:
         return self.loop()
 
     def loop(self, *, lease_seconds: float = 60, worker: str | None = None) -> Iterator[RunningTrial]:
-        """Leased trials, one at a time, until the study is done. One left without an outcome is released."""
+        """Leased trials, one at a time, until the study is done. Leaving the loop releases the trial in hand."""
         host = socket.gethostname()
         worker = worker or f"{host}-{os.getpid()}-{uuid.uuid4().hex[:4]}"
         while True:
@@ -70,6 +70,7 @@ class Study:
                 trial = RunningTrial(self, assignment, lease_seconds)
                 try:
                     yield trial
+                    trial.require_outcome()
                 finally:
                     trial.release()
             time.sleep(reply.retry_after or 0)

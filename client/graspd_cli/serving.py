@@ -121,6 +121,8 @@ def backup(target: Annotated[Path, typer.Argument(help="The file to write.")], d
     """Copy the database while it is in use: an SQLite file, or a dump for pg_restore."""
     if target.exists():
         raise Conflict(f"{target} exists; name a new file")
+    if not target.parent.is_dir():
+        raise NotFound(f"there is no directory {target.parent}")
     # Renamed only when whole, so that a backup cut short never passes for one.
     with tempfile.TemporaryDirectory(dir=target.parent) as directory:
         partial = Path(directory, "backup")

@@ -233,7 +233,7 @@ def _write_archive(study: "Study", file: TextIO) -> None:
     try:
         file.buffer.writelines(chunks)
     except Unavailable:
-        raise Unavailable("the export broke off: the study was edited or deleted, or the connection lost") from None
+        raise Unavailable("the export broke off: the study was deleted, or the connection lost") from None
 
 
 @contextmanager

@@ -25,7 +25,7 @@ def test_minimize_takes_a_lambda_and_repeats_with_a_seed():
 def test_minimize_works_where_an_event_loop_already_runs():
     async def notebook_cell():
         return graspd.minimize(
-            lambda p: {"score": p["x"]}, LINE, max_trials=9, objective={"metric": "score", "goal": "maximize"}
+            lambda p: {"score": p["x"]}, LINE, max_trials=9, seed=1, objective={"metric": "score", "goal": "maximize"}
         )
 
     assert asyncio.run(notebook_cell()).value > 0.5
@@ -71,6 +71,18 @@ def test_when_the_owner_of_a_file_leaves_another_user_of_it_takes_over():
     guest.__exit__(None, None, None)
 
 
+def test_numpy_values_make_a_space_and_text_may_stand_beside_metrics():
+    space = {"k": {"type": "choice", "values": np.arange(2)}, "n": {"type": "int", "low": np.int64(3), "high": 3}}
+    best = graspd.minimize(lambda p: {"value": p["k"], "note": "fine"}, space)
+    assert (repr(best.params), best.metrics) == ("{'k': 0, 'n': 3}", {"value": 0})
+
+
+def test_a_loop_that_never_tells_ends(client):
+    study = client.create_study(spec(max_trials=2))
+    assert [trial.number for trial in islice(study, 5)] == [0, 1]
+    assert [trial.cause for trial in study.trials()] == ["no_metric"] * 2
+
+
 def test_the_loop_fails_a_trial_on_an_exception_and_goes_on(client):
     study = client.create_study(spec(max_trials=4))
     for trial in study:
@@ -88,9 +100,9 @@ def test_the_loop_fails_a_trial_on_an_exception_and_goes_on(client):
 
 def test_the_loop_heartbeats_hears_a_cancel_and_releases_what_is_left(client):
     study = client.create_study(spec())
-    for trial in islice(study.loop(lease_seconds=0.4), 2):
-        first_expiry = study.trial(trial.number).attempts[0].expires_at
-        eventually(lambda t=trial, e=first_expiry: (study.trial(t.number).attempts[0].expires_at or 0) > e)
+    for trial in islice(study.loop(lease_seconds=3), 2):
+        first_expiry = study.trial(trial.number).attempts[0].started_at + 3
+        eventually(lambda t=trial, e=first_expiry: (study.trial(t.number).attempts[0].expires_at or 0) > e + 0.1)
         if trial.number == 0:
             study.cancel(0)
             assert trial.report(1, value=0.5)
@@ -104,12 +116,13 @@ def test_dropped_replies_are_retried_and_use_no_budget(url):
         def handle_request(self, request):
             reply = super().handle_request(request)
             self.sent += 1
-            if self.sent % 2:
+            if self.sent % 2 == 0:
                 reply.close()
                 raise httpx.ReadError("reset")
             return reply
 
     with graspd.Client(url, TOKEN, transport=DropsEveryOther()) as client:
+        client.studies()  # a coordinator that has never answered is soon given up on
         study = client.create_study(spec(max_trials=3))
         for trial in study:
             trial.tell(trial.number)

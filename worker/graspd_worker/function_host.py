@@ -9,19 +9,18 @@ import functools
 import importlib
 import importlib.util
 import inspect
-import math
 import os
-import reprlib
 import signal
 import socket
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, SupportsFloat
 
+from graspd.measures import read_result
 from graspd_worker import family
 from graspd_worker.channel import Channel, Message
 
@@ -84,11 +83,10 @@ def _call(function: Callable[..., Any], params: dict[str, Any], trial: Trial) ->
         return {"stopped": True}
     except BaseException as error:
         return {"error": _explain(error), "cause": "error"}
-    if isinstance(result, Mapping):
-        return {"result": {str(name): value for name, each in result.items() if (value := _number(each)) is not None}}
-    if result is None or _number(result) is not None:
-        return {"result": _number(result)}
-    return {"error": f"it returned {reprlib.repr(result)}, not a number or a mapping of metrics", "cause": "no_metric"}
+    try:
+        return {"result": None if result is None else read_result(result)}
+    except TypeError as error:
+        return {"error": str(error), "cause": "no_metric"}
 
 
 def takes_trial(function: Callable[..., Any]) -> bool:
@@ -96,15 +94,6 @@ def takes_trial(function: Callable[..., Any]) -> bool:
         return "trial" in list(inspect.signature(function).parameters)[1:]
     except ValueError:  # a built-in with no signature
         return False
-
-
-def _number(value: Any) -> float | None:
-    try:
-        return None if isinstance(value, str | bytes | bool) else float(value)
-    except OverflowError:
-        return math.inf
-    except (TypeError, ValueError, RuntimeError):  # the last is PyTorch's, for a tensor of several numbers
-        return None
 
 
 def _explain(error: BaseException) -> str:
