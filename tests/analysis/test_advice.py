@@ -59,6 +59,13 @@ def test_widening_the_range_ends_the_edge_advice(client):
     assert not of_kind(study, "edge")
 
 
+def test_advice_follows_an_edit_that_leaves_the_trials_as_they_are(client):
+    study = searched(client, lambda p: p["x"] + (p["optimizer"] == "adam"), space=BRANCHED)
+    assert of_kind(study, "irrelevant")
+    client.apply(spec(space=BRANCHED, require=["momentum < x"]))
+    assert not of_kind(study, "irrelevant")
+
+
 def test_a_parameter_that_does_not_matter(client):
     study = searched(client, lambda p: p["x"] + (p["optimizer"] == "adam"), space=BRANCHED)
     (advice,) = of_kind(study, "irrelevant")
@@ -145,12 +152,11 @@ def test_no_new_best_for_long(client):
 
 
 def test_a_trial_that_takes_far_longer_than_the_others(database):
-
     with open_database(database) as client:
         with_values(client, [1]).ask()
     engine = open_engine(parse_url(database))
     with engine.connect() as connection:
-        reader = Reader(connection, lambda: 0, {})
+        reader = Reader(connection, lambda: 0)
         study, started = reader.study("s"), reader.trial(reader.study("s").id, 1).created_at
         early, late = (list(vitals.check(reader, replace(study, now=started + age), 100)) for age in (400, 600))
     engine.dispose()

@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,6 +33,10 @@ class Draft:
         self.document["name"] = wanted or legal
         if not wanted and legal != original:
             self.notes.append(f"name: {original!r} became {legal}")
+
+    def objective(self, goals: Iterable[tuple[str, str]]) -> None:
+        objectives = [{"metric": metric, "goal": goal} for metric, goal in goals]
+        self.document["objective"] = objectives if len(objectives) > 1 else objectives[0]
 
     def check(self) -> StudySpec:
         try:

@@ -19,8 +19,7 @@ _CURVE_POINTS = 1_000_000
 def draft_study(study: OptunaStudy, name: str | None = None) -> Draft:
     draft = Draft(f"Optuna's study {study.name}")
     draft.name(name, study.name)
-    objectives = [{"metric": metric, "goal": goal} for metric, goal in zip(_metrics(study), study.goals, strict=True)]
-    draft.document["objective"] = objectives if len(objectives) > 1 else objectives[0]
+    draft.objective(zip(_metrics(study), study.goals, strict=True))
     optuna_space.infer(draft, study)
     if constraints := dict.fromkeys(name for trial in study.trials for name in trial.constraints):
         draft.document["constraints"] = [f"{name} <= 0" for name in constraints]

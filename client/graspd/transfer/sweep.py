@@ -77,9 +77,8 @@ def convert_sweep(path: Path, name: str | None = None) -> Draft:
 
 
 def _objective(draft: Draft, metrics: list[_Metric]) -> None:
-    objectives = [{"metric": metric.name, "goal": metric.goal} for metric in metrics]
-    if objectives:
-        draft.document["objective"] = objectives if len(objectives) > 1 else objectives[0]
+    if metrics:
+        draft.objective((metric.name, metric.goal) for metric in metrics)
     else:
         draft.notes.append("metric: the sweep has none, so the study minimizes one called value")
     printed = " ".join(f"{metric.name}=0.31" for metric in metrics) or "value=0.31"

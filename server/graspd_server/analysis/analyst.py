@@ -130,6 +130,8 @@ class Analyst:
             study, is_same, changed = await self._coordinator.read(self._name, self._read_changes)
             if self._snapshot and is_same:
                 table = self._snapshot.table
+                if study.version != self._snapshot.study.version:
+                    table.spec, self._estimates = study.spec, {}
             else:
                 table, self._cursor, self._estimates = Table(study.spec), Cursor(), {}
             if changed:
@@ -140,11 +142,7 @@ class Analyst:
         return self._snapshot
 
     def _read_changes(self, reader: Reader, study: StudyRecord) -> tuple[StudyRecord, bool, Sequence[str]]:
-        held = self._snapshot and self._snapshot.study
-        # A revision below ours means a restored backup.
-        is_same = bool(
-            held and (held.id, held.version) == (study.id, study.version) and held.revision <= study.revision
-        )
+        is_same = self._snapshot is not None and study.continues(self._snapshot.study)
         return study, is_same, reader.changes(study.id, self._cursor if is_same else Cursor(), _PAGE)
 
 

@@ -31,12 +31,12 @@ def _log_likelihood(failed: NDArray[np.number] | int, total: NDArray[np.number] 
     return np.asarray((parts * np.log(np.maximum(parts, 1) / np.maximum(total, 1))).sum(axis=0))
 
 
-def _scores(failed_in: Floats, total_in: Floats, failed: Mask, *, ratio: float = _RATIO) -> Floats:
+def _scores(failed_in: Floats, total_in: Floats, failed: Mask) -> Floats:
     """G for each group against the rest, and 0 for those that do not stand out."""
     failures, total = int(failed.sum()), len(failed)
     failed_out, total_out = failures - failed_in, total - total_in
     apart = _log_likelihood(failed_in, total_in) + _log_likelihood(failed_out, total_out)
-    stands_out = failed_in * total_out >= ratio * failed_out * total_in
+    stands_out = failed_in * total_out >= _RATIO * failed_out * total_in
     stands_out &= failed_in >= np.maximum(_FAILURES, _RATE * total_in)
     return np.where(stands_out, 2 * (apart - _log_likelihood(failures, total)), 0)
 
