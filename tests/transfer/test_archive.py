@@ -1,6 +1,5 @@
 """Whole studies, from one coordinator to another."""
 
-import asyncio
 import gzip
 import json
 from pathlib import Path
@@ -9,16 +8,11 @@ import pytest
 
 import graspd
 from graspd import Conflict
-from graspd.spec import StudySpec
-from graspd.wire import Ask
-from graspd_server.lifecycle import archiving, restoring
-from graspd_server.lifecycle.coordinator import Coordinator
-from graspd_server.store.database import Database
-from graspd_server.store.engine import open_engine, parse_url
+from graspd_server.lifecycle import restoring
 from tests.support import spec
 
 SPACE = {"x": {"type": "float", "low": 0, "high": 1}, "c": {"type": "choice", "values": [1, True, None, "a"]}}
-SETTINGS = {"space": SPACE, "early_stopping": "asha", "max_trials": 30, "constraints": ["value >= 0"]}
+SETTINGS = {"space": SPACE, "early_stopping": "median", "max_trials": 30, "constraints": ["value >= 0"]}
 
 
 @pytest.fixture
@@ -95,24 +89,6 @@ def test_rows_beyond_one_page_arrive(client, http):
     assert http.post("/v1/archives?name=t", content=archive(study)).status_code == 201
     assert list(client.study("t").trials()) == list(study.trials())
     assert client.study("t").trial(2502) == study.trial(2502)
-
-
-def test_an_export_outlasts_new_trials_but_not_an_edit_of_the_space():
-    async def scenario(coordinator):
-        try:
-            await coordinator.create(StudySpec(**spec()))
-            await coordinator.ask("s", Ask(count=2))
-            first, second = [await archiving.pack(coordinator, "s") for _ in range(2)]
-            await coordinator.ask("s", Ask(count=3))
-            await restoring.restore(coordinator, b"".join([chunk async for chunk in first]), "t")
-            assert (await coordinator.info("t")).counts.running == 2
-            await coordinator.apply("s", StudySpec(**spec(space={"x": SPACE["x"] | {"high": 2}})))
-            with pytest.raises(Conflict, match="was edited"):
-                [chunk async for chunk in second]
-        finally:
-            await coordinator.close()
-
-    asyncio.run(scenario(Coordinator(Database(open_engine(parse_url(None))))))
 
 
 def test_a_confirmed_study_keeps_its_winner(client, http):

@@ -115,6 +115,8 @@ def test_steps_stream_and_a_hopeless_script_is_stopped(client, start, line):
     script = f"""
         number = int(os.environ["GRASPD_TRIAL_NUMBER"])
         note(str(number), os.getpid())
+        if number == 7:
+            wait_for("peers")
         for epoch in range(1, 10):
             print({line!r}.format(epoch=epoch, loss=(100 if number == 7 else 8 - number) / epoch))
             if epoch == 3 and number in (0, 7):
@@ -125,6 +127,8 @@ def test_steps_stream_and_a_hopeless_script_is_stopped(client, start, line):
     study = client.study("s")
     eventually(lambda: [step.step for step in study.trial(0).steps] == [1, 2, 3])
     Path("go0").touch()
+    eventually(lambda: study.info().counts.complete == 7)
+    Path("peers").touch()
     assert "Trial 7 stopped early" in worker.ends()
     assert attempts(study.trial(7)) == ["stopped"]
     assert is_gone(noted("7"))

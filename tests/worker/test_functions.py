@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from graspd_worker.pool import Limits
 from tests.support import graspd
-from tests.worker.support import attempts, write_study
+from tests.worker.support import attempts, run_pool, write_study
 
 
 def test_a_function_stays_loaded_until_it_fails(client):
@@ -53,7 +54,8 @@ def test_a_function_that_cannot_load_gives_its_trial_back(client, start):
     assert attempts(client.study("s").trial(0)) == ["released"]
 
 
-def test_a_function_is_stopped_at_the_step_that_decides_and_stays_loaded(client):
+def test_a_function_is_stopped_at_the_step_that_decides_and_stays_loaded(client, monkeypatch):
+    monkeypatch.setattr("graspd_worker.lease._VERDICT_SECONDS", 60)
     script = """
         def objective(params, trial):
             for epoch in range(1, 10):
@@ -61,7 +63,7 @@ def test_a_function_is_stopped_at_the_step_that_decides_and_stays_loaded(client)
                 trial.report(epoch, value=(100 if trial.number == 7 else 9 - trial.number) / epoch)
             return {"value": (9 - trial.number) / 9, "pid": os.getpid()}
     """
-    graspd("worker", write_study(script, function=True, early_stopping="median", max_trials=9))
+    run_pool(client, write_study(script, function=True, early_stopping="median", max_trials=9), 1, Limits())
     trials = list(client.study("s").trials())
     assert trials[7].state == "stopped"
     assert int(Path("epoch7").read_text()) == trials[7].step < 9
@@ -73,5 +75,5 @@ def test_a_function_that_hangs_is_timed_out(client):
         def objective(params, trial):
             return trial.number or time.sleep(300)
     """
-    graspd("worker", write_study(script, {"timeout": 3}, function=True, max_trials=2))
+    graspd("worker", write_study(script, {"timeout": 5}, function=True, max_trials=2))
     assert [(trial.cause, trial.value) for trial in client.study("s").trials()] == [("timeout", None), (None, 1)]

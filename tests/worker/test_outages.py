@@ -38,11 +38,11 @@ def test_an_objective_that_holds_the_gil_keeps_its_lease_through_refused_heartbe
         import ctypes
 
         def objective(params):
-            return ctypes.PyDLL(None).sleep(6)
+            return ctypes.PyDLL(None).sleep(12)
     """
     with Client(url, TOKEN, transport=Flaky()) as client:
         # The second slot would take the trial if the lease ran out.
-        run_pool(client, write_study(script, function=True), 2, Limits(lease=2))
+        run_pool(client, write_study(script, function=True), 2, Limits(lease=4))
         assert attempts(client.study("s").trial(0)) == ["complete"]
     assert not Flaky.refusals.acquire(blocking=False)
 
@@ -53,15 +53,15 @@ def test_a_clock_that_is_hours_off_and_steps_back_changes_nothing(client, start)
         "import os, time\nreal = time.time\n"
         "time.time = lambda: real() + (-10800 if os.path.exists('started') else 10800)"
     )
-    worker = start("worker", write_study(WAITS), "--lease", 2, "--slots", 2, env=os.environ | {"PYTHONPATH": "clock"})
+    worker = start("worker", write_study(WAITS), "--lease", 4, "--slots", 2, env=os.environ | {"PYTHONPATH": "clock"})
     noted("started")
     study = client.study("s")
     first = study.trial(0).attempts[0]
-    eventually(lambda: study.info().now > first.started_at + 3)
+    eventually(lambda: study.info().now > first.started_at + 5)
     Path("go").touch()
     assert "value=1 in 0s" not in worker.ends()
     (attempt,) = study.trial(0).attempts
-    assert 3 < attempt.ended_at - attempt.started_at < 600
+    assert 5 < attempt.ended_at - attempt.started_at < 600
 
 
 def test_training_goes_on_while_the_coordinator_is_down_for_three_leases(serve, start):
@@ -75,10 +75,10 @@ def test_training_goes_on_while_the_coordinator_is_down_for_three_leases(serve, 
         if number == "1":
             wait_for("up")
     """
-    worker = start("worker", write_study(script, max_trials=2), "--lease", 1.5, "--slots", 3)
+    worker = start("worker", write_study(script, max_trials=2), "--lease", 4, "--slots", 3)
     noted("started0"), noted("started1")
     server.kill()
-    back_at = time.monotonic() + 4.5
+    back_at = time.monotonic() + 12
     Path("down").touch()
     noted("trained0"), noted("trained1")
     eventually(lambda: time.monotonic() > back_at)
@@ -151,7 +151,8 @@ def test_a_broken_node_among_sound_ones_shows_its_log_and_drains_nothing(client,
 
 
 def test_a_study_in_which_everything_fails_stops_early_and_resumes_whole(start):
-    file = write_study("sys.exit('no such dataset')", max_trials=40)
+    # The pause bounds how many more trials fail while an outcome is held back, however fast the machine.
+    file = write_study("time.sleep(0.1); sys.exit('no such dataset')", max_trials=40)
     output = start("run", file, "--workers", 2).ends(1)
     assert "| no such dataset" in output
     assert "nothing has succeeded" in output

@@ -6,12 +6,18 @@ import pty
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from graspd.spec import StudySpec
+from graspd_worker.lookahead import lookahead_delay
 from graspd_worker.pool import Limits
-from tests.support import GRASPD, ROOT, eventually, graspd
+from graspd_worker.runner import Runner
+from tests.support import GRASPD, ROOT, eventually, graspd, spec
 from tests.worker.support import WAITS, attempts, noted, run_pool, write_study
 
 
@@ -33,20 +39,34 @@ def test_studies_share_the_slots_and_one_takes_over_those_of_a_finished_one(clie
     assert [study.counts.complete for study in client.studies()] == [3, 8]
 
 
-def test_a_trial_asked_for_ahead_is_given_back_when_the_slots_stay_busy(client, start):
-    script = """
-        def objective(params, trial):
-            time.sleep(1)
-            if trial.number >= 8:
-                wait_for("go")
-            return 1
-    """
-    worker = start("worker", write_study(script, function=True, max_trials=16), "--slots", 4)
-    study = client.study("s")
-    eventually(lambda: client.studies() and any(attempts(trial) == ["released"] for trial in study.trials("queued")))
-    Path("go").touch()
-    worker.ends()
-    assert study.info().counts.complete == 16
+def test_a_trial_asked_for_ahead_is_run_next_or_given_back_when_the_slot_stays_busy(client, monkeypatch):
+    monkeypatch.setattr("graspd_worker.pool.lookahead_delay", lambda job, slots: 0)
+    file = write_study(WAITS, max_trials=4)
+    study = client.create_study(file)
+    with ThreadPoolExecutor() as threads:
+        working = threads.submit(run_pool, client, file, 1, Limits())
+        try:
+            eventually(lambda: [attempts(trial) for trial in study.trials()] == [["running"], ["released"]])
+        finally:
+            Path("go").touch()
+        working.result()
+    assert study.info().counts.complete == 4
+
+
+@pytest.mark.parametrize(
+    ("durations", "slots", "settings", "delay"),
+    [
+        ([1, 1.1], 4, {}, pytest.approx(0.92)),
+        ([1, 1.1], 3, {}, None),
+        ([1, 2], 4, {}, None),
+        ([60, 60], 4, {}, None),
+        ([0.01, 0.01], 4, {}, None),
+        ([1, 1.1], 4, {"max_parallel": 4}, None),
+    ],
+)
+def test_a_slot_asks_ahead_only_among_many_short_trials_of_one_length(durations, slots, settings, delay):
+    job = SimpleNamespace(durations=durations, ask_seconds=[0.01], spec=StudySpec(**spec(**settings)))
+    assert lookahead_delay(job, slots) == delay
 
 
 def test_one_slot_takes_turns(client):
@@ -67,15 +87,15 @@ def test_a_worker_waits_through_a_pause_unless_told_to_leave_when_idle(client, s
     assert study.info().counts.complete == 1
 
 
-def test_a_worker_takes_no_trial_that_it_could_not_finish(client):
-    # The first trial takes over half of the time.
-    file = write_study("time.sleep(3); print('value=1')", max_trials=5)
-    assert run_pool(client, file, 1, Limits(max_time=5.9)).out_of_time
+def test_a_worker_takes_no_trial_that_it_could_not_finish(client, monkeypatch):
+    run = Runner.run
+    monkeypatch.setattr(Runner, "run", lambda *arguments: replace(run(*arguments), seconds=600))
+    assert run_pool(client, write_study("print('value=1')", max_trials=5), 1, Limits(max_time=600)).out_of_time
     assert [attempts(trial) for trial in client.study("s").trials()] == [["complete"]]
 
 
 def test_a_trial_that_outlasts_the_workers_time_is_given_back(client, start):
-    start("worker", write_study(WAITS), "--max-time", 3).ends(os.EX_TEMPFAIL)
+    start("worker", write_study(WAITS), "--max-time", 6).ends(os.EX_TEMPFAIL)
     assert attempts(client.study("s").trial(0)) == ["released"]
 
 

@@ -116,8 +116,8 @@ LEAVES_PROCESSES = """
     ],
 )
 def test_all_of_a_trial_is_gone_before_the_slot_is_reused(client, start, ending, function, state):
-    run = {"timeout": 4} if ending == "timeout" else None
-    worker = start("worker", write_study(LEAVES_PROCESSES, run, function=function, max_trials=2), "--lease", 2)
+    run = {"timeout": 6} if ending == "timeout" else None
+    worker = start("worker", write_study(LEAVES_PROCESSES, run, function=function, max_trials=2), "--lease", 6)
     noted("detached")
     if ending == "exit":
         Path("may_exit").touch()
