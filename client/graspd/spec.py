@@ -7,7 +7,20 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, StrictStr, model_validator
 
 from graspd import limits
-from graspd.fields import Count, Duration, Integer, Keyword, Model, Name, Natural, Number, Params, StudyName, Value
+from graspd.fields import (
+    Count,
+    Duration,
+    Integer,
+    Keyword,
+    Model,
+    Name,
+    Natural,
+    Number,
+    Params,
+    StudyName,
+    Value,
+    keyword,
+)
 from graspd.rules import Constraint, Rule
 from graspd.space import Parameter, check_tree, parents_first
 
@@ -77,12 +90,27 @@ def _parsed_by(parse: Any) -> AfterValidator:
     return AfterValidator(check)
 
 
-def _one_or_many(value: Any) -> Any:
-    entries = value if isinstance(value, list | tuple) else [value]
-    return [{"metric": entry} if isinstance(entry, str) else entry for entry in entries]
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _objective(short: str) -> dict[str, str]:
+    """A metric's name alone, unless it was plainly meant as something else."""
+    if keyword(short).partition(" ")[0] in ("minimize", "maximize", "min", "max"):
+        raise ValueError(f"{short!r} would be a metric to minimise; for a goal write {{metric: NAME, goal: maximize}}")
+    if "," in short:
+        raise ValueError(f"{short!r} would be one metric; for several write [{short}]")
+    return {"metric": short}
+
+
+def _objectives(value: Any) -> Any:
+    return [_objective(entry) if isinstance(entry, str) else entry for entry in _listed(value)]
 
 
 _Expression = Annotated[StrictStr, Field(max_length=limits.RULE_LENGTH)]
+_Rule = Annotated[_Expression, _parsed_by(Rule)]
+_Bound = Annotated[_Expression, _parsed_by(Constraint.parse)]
+_OneOrMore = BeforeValidator(_listed, json_schema_input_type=list[_Expression] | _Expression)
 
 
 class StudySpec(Model):
@@ -97,17 +125,15 @@ class StudySpec(Model):
     objective: Annotated[
         list[Objective],
         Field(min_length=1, max_length=limits.OBJECTIVES),
-        BeforeValidator(_one_or_many, json_schema_input_type=Objective | list[Objective | str] | str),
+        BeforeValidator(_objectives, json_schema_input_type=Objective | list[Objective | str] | str),
     ] = Field(default_factory=lambda: [Objective()])
     sampler: Annotated[SamplerSpec, _short_for("name", SamplerSpec | SamplerName)] = Field(default_factory=SamplerSpec)
     seed: Natural | None = None
     max_trials: Count | None = None
     max_parallel: Count | None = None
     stop: Stop = Field(default_factory=Stop)
-    require: list[Annotated[_Expression, _parsed_by(Rule)]] = Field(default_factory=list, max_length=limits.RULES)
-    constraints: list[Annotated[_Expression, _parsed_by(Constraint.parse)]] = Field(
-        default_factory=list, max_length=limits.RULES
-    )
+    require: Annotated[list[_Rule], Field(max_length=limits.RULES), _OneOrMore] = Field(default_factory=list)
+    constraints: Annotated[list[_Bound], Field(max_length=limits.RULES), _OneOrMore] = Field(default_factory=list)
     early_stopping: Annotated[EarlyStopping | None, _short_for("name", EarlyStopping | EarlyStoppingName | None)] = None
     confirm: Confirm | None = None
     fingerprint: Name | None = Field(None, description="A digest of the study file's `run` section.")
@@ -180,6 +206,8 @@ class StudySpec(Model):
             if unknown := rule.names - self.space.keys():
                 raise ValueError(f"require: {rule.text!r} names {min(unknown)}, which is not a parameter")
         for low in self.bounds:
+            if low.metric in self.space:
+                raise ValueError(f"constraints: {low.metric} is a parameter, so its bound goes under require")
             for high in self.bounds:
                 opposed = low.metric == high.metric and low.comparison[0] == ">" and high.comparison[0] == "<"
                 if opposed and not (low.bound < high.bound or (low.holds(high.bound) and high.holds(low.bound))):

@@ -5,7 +5,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from graspd_server.search import State, pareto_mask
+from graspd.spec import StudySpec
+from graspd_server.search import Search, State, pareto_mask
 from graspd_server.search.evidence import WorkingSet
 from graspd_server.search.samplers.random import RandomSampler
 from tests.search.studies import Study, bowl, floats, spelling, trial
@@ -134,3 +135,9 @@ def test_pareto_mask_agrees_with_the_definition(objectives):
     dominated = [((losses <= row).all(axis=1) & (losses < row).any(axis=1)).any() for row in losses]
     assert pareto_mask(losses).tolist() == [not each for each in dominated]
     assert pareto_mask(np.full((2, objectives), np.nan)).tolist() == [False, False]
+
+
+def test_the_first_point_has_no_rounding_errors():
+    space = {"lr": {"type": "float", "low": 1e-5, "high": 0.1, "log": True}}
+    (first,) = Search(StudySpec(name="s", space=space), 0).suggest(1, 0)
+    assert first.params == {"lr": 0.001}

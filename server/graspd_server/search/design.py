@@ -20,9 +20,11 @@ def open_study(
     while batch.missing:
         block, first = divmod(batch.number, size)
         rows = encoding.weigh(latin_hypercube(size, encoding.dimension, np.random.default_rng([seed, block, 1])))
-        if block == 0:
+        if block:
+            points = encoding.to_codes(rows)
+        else:
             # Bounds are chosen to be generous, so the first points keep away from them.
-            rows = np.where(encoding.choice, rows, 0.5 + 0.7 * (rows - 0.5))
-            rows[0, ~encoding.choice] = 0.5
-        if not batch.offer(rows[first:], origin, note, limit=size):
+            points = encoding.to_codes(np.where(encoding.choice, rows, 0.5 + 0.7 * (rows - 0.5)))
+            points[:1] = encoding.mask(encoding.centre(rows[0])[None])
+        if not batch.offer_codes(points[first:], origin, note, limit=size):
             return

@@ -104,6 +104,14 @@ class Encoding:
         codes = np.minimum(np.maximum(codes, self._first), self._last) + 0.0
         return self.mask(codes) if masked else codes
 
+    def centre(self, choices: Floats | float) -> Floats:
+        """Codes, not yet masked, for the middle of each range and the given coordinates of the choices.
+
+        They are rounded, so that the first point that users see reads 0.001 and not 0.0010000000000000002.
+        """
+        (codes,) = self.to_codes(np.where(self.choice, choices, 0.5)[None], masked=False)
+        return np.asarray(np.clip([float(f"{code:.14g}") for code in codes], self._first, self._last))
+
     def to_rows(self, codes: Floats) -> Floats:
         """A value that the space no longer has gives a coordinate outside [0, 1]."""
         with np.errstate(all="ignore"):

@@ -24,9 +24,13 @@ class Search:
     """Does no I/O and reads no clock. Call it from one thread at a time."""
 
     def __init__(self, spec: StudySpec, seed: int) -> None:
-        self.spec, self.seed = spec, seed
         self.encoding = Encoding(spec.space)
         self.history = History(spec, self.encoding)
+        self.configure(spec, seed)
+
+    def configure(self, spec: StudySpec, seed: int) -> None:
+        """Takes an edit that leaves the space, objectives and constraints as they were, and keeps the history."""
+        self.spec, self.seed = spec, seed
         self._rules = [Rule(text) for text in spec.require]
         self._leftovers = Leftovers(self.encoding, self._rules, self.history)
         self._sampler: Sampler = pkgutil.resolve_name(SAMPLERS[spec.sampler.name])(
@@ -61,6 +65,5 @@ class Search:
         if not self.spec.has_baseline:
             return None
         encoding = self.encoding
-        centre = encoding.to_codes(np.where(encoding.choice, 0.0, 0.5)[None], masked=False)[0]
         given = {name: each.default for name, each in self.spec.space.items() if each.has_default}
-        return encoding.decode(encoding.encode([encoding.decode(centre) | given])[0])
+        return encoding.decode(encoding.encode([encoding.decode(encoding.centre(0.0)) | given])[0])
