@@ -2,6 +2,7 @@ import pytest
 
 from graspd import Conflict, Invalid, SpecConflict
 from graspd.errors import ResultConflict
+from graspd_server.search import Search
 from tests.support import LINE, spec
 
 pytestmark = pytest.mark.both_databases
@@ -35,6 +36,17 @@ def test_budget_edits_apply_by_themselves_and_an_earlier_file_still_joins(client
     assert client.create_study(spec(max_trials=2), revert=True).info().spec.max_trials == 2
     with pytest.raises(SpecConflict, match="sampler"):
         client.create_study(spec(max_trials=9, sampler="tpe"))
+
+
+def test_an_edit_that_leaves_the_space_alone_applies_without_reading_the_history_again(client, monkeypatch):
+    study = client.create_study(spec(max_trials=10))
+    finish(study)
+    observed, observe = set(), Search.observe
+    monkeypatch.setattr(Search, "observe", lambda s, new: (observed.update(t.number for t in new), observe(s, new)))
+    client.apply(spec(max_trials=20, sampler="grid", require=["x < 0.5"]))
+    assert [params["x"] < 0.5 for params in finish(study)] == [True] * 10
+    assert study.trial(10).origin == "grid"
+    assert min(observed) >= 9
 
 
 def test_a_changed_command_needs_a_flag(client):

@@ -35,7 +35,7 @@ class Mirror:
         """Take in a commit of this process, which spares reading it back. None says that anything may have changed."""
         copy, up_to_date = self._copy, self._news == self._news_taken
         self._news += 1
-        if not (commit and copy and up_to_date and commit.trials is not None and copy.is_of(commit.study)):
+        if not (commit and copy and up_to_date and commit.trials is not None and commit.study.continues(copy.study)):
             return
         if commit.study.revision == copy.study.revision + 1 and len(copy.unobserved) < _PAGE:
             copy.study, copy.cursor = commit.study, Cursor(commit.study.revision, limits.TRIALS)
@@ -74,7 +74,7 @@ class Mirror:
         while True:
             news = self._news
             study, changed = await self._database.read(self._read_changes)
-            copy = self._copy = self._copy if self._copy and self._copy.is_of(study) else _Copy(study)
+            copy = self._copy = self._copy if self._copy and study.continues(self._copy.study) else _Copy(study)
             copy.study = study
             if changed:
                 last = Trial.model_validate_json(changed[-1])
@@ -88,7 +88,7 @@ class Mirror:
 
     def _read_changes(self, reader: Reader) -> tuple[StudyRecord, Sequence[str]]:
         study = reader.study(self._name)
-        cursor = self._copy.cursor if self._copy and self._copy.is_of(study) else Cursor()
+        cursor = self._copy.cursor if self._copy and study.continues(self._copy.study) else Cursor()
         return study, reader.changes(study.id, cursor, _PAGE)
 
 
@@ -99,26 +99,28 @@ def _takes_any_draw(spec: StudySpec) -> bool:
 
 
 class _Copy:
-    """The history under one version of one study's spec."""
+    """The history of one study, for as long as no edit changes what its trials mean."""
 
     def __init__(self, study: StudyRecord) -> None:
         self.study = study
         self.cursor = Cursor()
         self.unobserved: list[Trial | str] = []
         self._search: Search | None = None
-
-    def is_of(self, study: StudyRecord) -> bool:
-        same_spec = (self.study.id, self.study.version) == (study.id, study.version)
-        return same_spec and study.revision >= self.study.revision  # a lower one means a restored backup
+        self._version = -1
 
     def suggests_at_once(self, count: int) -> bool:
-        """The first call may have modules to load, so only later ones can."""
+        """Never on a version's first call, which sets the sampler up."""
         spec = self.study.spec
         few = (count + len(self.unobserved)) * len(spec.space) <= _FEW_VALUES
-        return few and self._search is not None and _takes_any_draw(spec)
+        return few and self._version == self.study.version and _takes_any_draw(spec)
 
     def run(self, changed: list[Trial | str], work: Callable[[Search], T]) -> T:
-        self._search = self._search or Search(self.study.spec, self.study.progress.seed)
+        study = self.study  # the event loop may replace it meanwhile
+        if self._search is None:
+            self._search = Search(study.spec, study.progress.seed)
+        elif self._version != study.version:
+            self._search.configure(study.spec, study.progress.seed)
+        self._version = study.version
         trials = (Trial.model_validate_json(each) if isinstance(each, str) else each for each in changed)
         self._search.observe(list({trial.number: trial for trial in trials}.values()))
         return work(self._search)
