@@ -27,6 +27,8 @@ def aim(spec: "StudySpec") -> str:
 def headline(info: "StudyInfo") -> list[str]:
     counts = ", ".join(f"{count} {state}" for state, count in info.counts if count) or "none yet"
     budget = f" of {info.spec.max_trials}" if info.spec.max_trials else ""
+    imported = sum(count for _, count in info.counts) - info.spent
+    budget += f", and {imported} imported" if imported else ""
     return [
         f"{info.name} is {info.state}" + (f": {_REASONS[info.reason]}" if info.reason else ""),
         f"Trials: {info.spent}{budget} ({counts}), in {duration(info.elapsed)}",

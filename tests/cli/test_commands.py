@@ -24,6 +24,7 @@ def test_a_study_is_steered_from_the_command_line(client):
     assert json.loads(graspd("best", "s", "--json").stdout)["params"] == {"x": 0.25, "kind": "1"}
     graspd("exclude", "s", 1)
     status = graspd("status").stdout
+    assert "Trials: 2 of 5, and 2 imported (" in status
     assert "Best: trial 0, value=3" in status
     assert "trial 2 on by hand for " in status
     table = graspd("trials").stdout

@@ -146,11 +146,11 @@ def test_curves_and_times_come_along(client, cli, far_from_utc):
     )
 
 
-def test_curves_too_long_for_one_import_are_left_out_with_a_note(client, cli, journal, monkeypatch):
+def test_curves_too_long_for_one_import_are_thinned_with_a_note(client, cli, journal, monkeypatch):
     monkeypatch.setattr("graspd.transfer.optuna._CURVE_POINTS", 5)
     optimized(learning, 2, storage=journal)
-    assert "learning curves are left out" in cli("import", "optuna.log", "s").stderr
-    assert client.study("s").trial(1).steps == []
+    assert "learning curves keep one step in 2" in cli("import", "optuna.log", "s").stderr
+    assert [each.step for each in client.study("s").trial(1).steps] == [0, 2]
 
 
 def test_importing_again_needs_the_studys_name_and_adds_only_what_is_new(client, cli, journal):

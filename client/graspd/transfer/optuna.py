@@ -1,5 +1,6 @@
 """An Optuna study as a study file and as results."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,8 +13,8 @@ from graspd.transfer.optuna_storage import OptunaStudy, OptunaTrial
 from graspd.transfer.results import Row, Table
 from graspd.transfer.tables import read_records
 
-# Of all learning curves together. More could crowd the trials out of one import.
-_CURVE_POINTS = 1_000_000
+# Of all learning curves together. The coordinator holds an import in memory, and so many take it about 150 MB.
+_CURVE_POINTS = 100_000
 
 
 def draft_study(study: OptunaStudy, name: str | None = None) -> Draft:
@@ -35,14 +36,14 @@ def read_trials(study: OptunaStudy, spec: StudySpec) -> Table:
     names, theirs = [objective.metric for objective in spec.objective], _metrics(study)
     if set(names) == set(theirs) and names != theirs:
         raise Invalid(f"study {spec.name} must list its objectives in Optuna's order: {', '.join(theirs)}")
-    with_curves = sum(len(trial.curve) for trial in study.trials) <= _CURVE_POINTS
+    stride = math.ceil(sum(len(trial.curve) for trial in study.trials) / _CURVE_POINTS)
     rows = read_records(_records(study, spec, names), Columns(spec, {})).rows
     return Table(
         (
-            Row(row.place, row.layout, row.cells, _course(trial, names[0], with_curves))
+            Row(row.place, row.layout, row.cells, _course(trial, names[0], stride))
             for row, trial in zip(rows, study.trials, strict=True)
         ),
-        notes=[] if with_curves else [f"learning curves are left out, as they have over {_CURVE_POINTS:,} points"],
+        notes=[f"learning curves keep one step in {stride}, as they have over {_CURVE_POINTS:,} in all"] * (stride > 1),
     )
 
 
@@ -62,11 +63,12 @@ def _records(study: OptunaStudy, spec: StudySpec, objectives: list[str]) -> Iter
         yield place, {"state": trial.state, "params": trial.params, "metrics": metrics}
 
 
-def _course(trial: OptunaTrial, metric: str, with_curve: bool) -> dict[str, Any]:
+def _course(trial: OptunaTrial, metric: str, stride: int) -> dict[str, Any]:
     course: dict[str, Any] = {}
     if trial.started and trial.finished:
         # Two workers' clocks may have written them.
         course["period"] = trial.started, max(trial.started, trial.finished)
-    if trial.curve and with_curve:
-        course["reports"] = [{"step": step, "metrics": {metric: trial.curve[step]}} for step in sorted(trial.curve)]
+    if trial.curve:
+        steps = sorted(trial.curve)[::-stride][::-1]  # counted from the last, which has to stay
+        course["reports"] = [{"step": step, "metrics": {metric: trial.curve[step]}} for step in steps]
     return course
