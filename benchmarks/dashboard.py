@@ -7,23 +7,22 @@ import multiprocessing
 import random
 import re
 import shutil
-import sqlite3
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import aiohttp
 import httpx
-import optuna
 import uvloop
 from playwright.sync_api import TimeoutError as BrowserTimeout
 
 from benchmarks.load import SPACE, poster, sphere, trials_per_second
+from benchmarks.optuna_copy import copy_to_optuna
 from graspd import Client
 from graspd_cli.dashboard import login_link
 from tests.dashboard.browser import chromium
@@ -99,38 +98,6 @@ async def fill(url):
                     await post(f"/large/trials/{trial['number']}/tell", {"value": sphere(trial["params"])})
 
         await asyncio.gather(*(worker(f"node{index}") for index in range(50)))
-
-
-def distribution(parameter):
-    if hasattr(parameter, "values"):
-        return optuna.distributions.CategoricalDistribution(parameter.values)
-    kind = optuna.distributions.IntDistribution if parameter.type == "int" else optuna.distributions.FloatDistribution
-    return kind(parameter.low, parameter.high, log=parameter.log)
-
-
-def copy_to_optuna(study, path):
-    """Straight into its tables, as `add_trial` would take minutes."""
-    optuna.create_study(storage=f"sqlite:///{path}", study_name=study.name)
-    info = study.info()
-    kinds = {name: distribution(parameter) for name, parameter in info.spec.space.items()}
-    described = {name: optuna.distributions.distribution_to_json(kind) for name, kind in kinds.items()}
-    states = {"complete": "COMPLETE", "stopped": "PRUNED", "failed": "FAIL", "running": "RUNNING"}
-    metric = info.spec.objective[0].metric
-
-    def stamp(seconds):
-        return seconds and time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(seconds)) + f"{seconds % 1:.6f}"[1:]
-
-    with closing(sqlite3.connect(path)) as db, db:
-        for trial in study.trials():
-            row = (trial.number, states[trial.state], stamp(trial.created_at), stamp(trial.finished_at))
-            key = db.execute("INSERT INTO trials VALUES (NULL, ?, 1, ?, ?, ?)", row).lastrowid
-            params = [(key, n, kinds[n].to_internal_repr(v), described[n]) for n, v in trial.params.items()]
-            db.executemany("INSERT INTO trial_params VALUES (NULL, ?, ?, ?, ?)", params)
-            if trial.state in ("complete", "stopped"):
-                db.execute("INSERT INTO trial_values VALUES (NULL, ?, 0, ?, 'FINITE')", (key, trial.metrics[metric]))
-            if trial.step:
-                steps = [(key, each.step, each.metrics[metric]) for each in study.trial(trial.number).steps]
-                db.executemany("INSERT INTO trial_intermediate_values VALUES (NULL, ?, ?, ?, 'FINITE')", steps)
 
 
 @contextmanager
@@ -312,7 +279,6 @@ def main():
     arguments = parser.parse_args()
     if not parts.keys() >= set(arguments.parts) or ("screenshots" in arguments.parts and not arguments.keep):
         parser.error(f"the parts are {', '.join(parts)}, and the last needs --keep")
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
     with tempfile.TemporaryDirectory() as scratch:
         directory = (arguments.keep or Path(scratch)).resolve()
         directory.mkdir(parents=True, exist_ok=True)

@@ -5,20 +5,17 @@ import csv
 import json
 import os
 import random
-import sqlite3
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, closing
-from datetime import datetime, timedelta
+from contextlib import ExitStack
 from pathlib import Path
 
-import optuna
 import psutil
-from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution, distribution_to_json
 
+from benchmarks.optuna_copy import copy_to_optuna
 from graspd import Client
 from tests.support import GRASPD, TOKEN, ServeProcess
 from tests.support.postgres import Cluster
@@ -33,49 +30,18 @@ SPACE = {
     "momentum": {"type": "float", "low": 0, "high": 0.99, "when": {"optimizer": ["sgd"]}},
     "shift": {"type": "normal"},
 }
-DISTRIBUTIONS = {
-    "lr": FloatDistribution(1e-5, 1e-1, log=True),
-    "decay": FloatDistribution(0, 1),
-    "dropout": FloatDistribution(0, 0.6, step=0.1),
-    "layers": IntDistribution(1, 8),
-    "batch": CategoricalDistribution([32, 64, 128]),
-    "optimizer": CategoricalDistribution(["sgd", "adam"]),
-    "momentum": FloatDistribution(0, 0.99),
-    "shift": FloatDistribution(-10, 10),
-}
-
-
-def results(trials):
-    """Each a value for every parameter, None where it is inactive, and then a loss."""
-    rng = random.Random(0)
-    for _ in range(trials):
-        optimizer = rng.choice(["sgd", "adam"])
-        numbers = [10 ** rng.uniform(-5, -1), rng.random(), rng.randrange(7) / 10, rng.randint(1, 8)]
-        momentum = rng.uniform(0, 0.99) if optimizer == "sgd" else None
-        yield [*numbers, rng.choice([32, 64, 128]), optimizer, momentum, rng.gauss(), rng.random()]
 
 
 def write_results(path, trials):
+    rng = random.Random(0)
     with path.open("w", newline="") as file:
-        csv.writer(file).writerows([[*SPACE, "loss"], *results(trials)])
-
-
-def write_optuna(path, trials):
-    """Optuna makes the tables and the study. Its trials are inserted here, as it would take many minutes over them."""
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    optuna.create_study(storage=f"sqlite:///{path}", study_name="d")
-    spelt = {name: distribution_to_json(each) for name, each in DISTRIBUTIONS.items()}
-    with closing(sqlite3.connect(path)) as database, database:
-        for row, (*values, loss) in enumerate(results(trials), 1):
-            times = [f"{datetime(2025, 1, 1) + timedelta(seconds=row + end)}.000000" for end in (0, 1)]
-            database.execute("INSERT INTO trials VALUES (?, ?, 1, 'COMPLETE', ?, ?)", (row, row - 1, *times))
-            database.execute("INSERT INTO trial_values VALUES (NULL, ?, 0, ?, 'FINITE')", (row, loss))
-            params = [
-                (row, name, each.to_internal_repr(value), spelt[name])
-                for (name, each), value in zip(DISTRIBUTIONS.items(), values, strict=True)
-                if value is not None
-            ]
-            database.executemany("INSERT INTO trial_params VALUES (NULL, ?, ?, ?, ?)", params)
+        writer = csv.writer(file)
+        writer.writerow([*SPACE, "loss"])
+        for _ in range(trials):
+            optimizer = rng.choice(["sgd", "adam"])
+            numbers = [10 ** rng.uniform(-5, -1), rng.random(), rng.randrange(7) / 10, rng.randint(1, 8)]
+            momentum = rng.uniform(0, 0.99) if optimizer == "sgd" else None
+            writer.writerow([*numbers, rng.choice([32, 64, 128]), optimizer, momentum, rng.gauss(), rng.random()])
 
 
 def measure(arguments, server):
@@ -94,7 +60,6 @@ def measure(arguments, server):
 
 def one_round(directory, database, trials):
     write_results(directory / "results.csv", trials)
-    write_optuna(directory / "optuna.db", trials)
     for name in ("a", "b"):
         (directory / f"{name}.json").write_text(json.dumps({"name": name, "objective": "loss", "space": SPACE}))
     jobs = {
@@ -104,7 +69,6 @@ def one_round(directory, database, trials):
         "import JSON Lines": ["import", directory / "out.jsonl", directory / "b.json"],
         "export archive": ["export", "a", "-o", directory / "out.graspd"],
         "import archive": ["import", directory / "out.graspd", "c"],
-        "import Optuna's database": ["import", directory / "optuna.db"],
     }
     commands = {label: [*GRASPD, *arguments] for label, arguments in jobs.items()}
     commands["`study.dataframe()`"] = [sys.executable, "-c", "import graspd; graspd.Client().study('a').dataframe()"]
@@ -113,6 +77,9 @@ def one_round(directory, database, trials):
         with ServeProcess(database) as server:
             yield label, measure(arguments, server)
     with ServeProcess(database) as server, Client(server.url, TOKEN) as client:
+        copy_to_optuna(client.study("a"), directory / "optuna.db")
+    with ServeProcess(database) as server, Client(server.url, TOKEN) as client:
+        yield "import Optuna's database", measure([*GRASPD, "import", directory / "optuna.db", "d"], server)
         assert [info.counts.complete for info in client.studies()] == [trials] * 4
 
 
@@ -122,15 +89,15 @@ def main():
     parser.add_argument("--rounds", type=int, default=1, help="the median of so many is shown")
     parser.add_argument("--postgres", action="store_true")
     options = parser.parse_args()
-    measured = {}
+    results = {}
     for _ in range(options.rounds):
         with ExitStack() as stack:
             directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             database = stack.enter_context(Cluster()).new_database() if options.postgres else directory / "graspd.db"
             for label, figures in one_round(directory, database, options.trials):
-                measured.setdefault(label, []).append(figures)
+                results.setdefault(label, []).append(figures)
     print("| Job | Seconds | Command, MiB | Coordinator, MiB |\n|---|---|---|---|")
-    for label, rounds in measured.items():
+    for label, rounds in results.items():
         seconds, command, coordinator = map(statistics.median, zip(*rounds, strict=True))
         print(f"| {label} | {seconds:.1f} | {command:.0f} | {coordinator:.0f} |")
 
