@@ -7,7 +7,7 @@ const LARGEST = 1e300;
 
 export const extent = (values) =>
   values.reduce(([low, high], v) => [Math.min(low, v), Math.max(high, v)], [Infinity, -Infinity]);
-export const titled = (text) => ({ display: Boolean(text), text: clipped(text ?? "", 40) });
+const titled = (text) => ({ display: Boolean(text), text: clipped(text ?? "", 40) });
 
 /** Powers of ten, and round numbers between them where there is room. */
 function logTicks(scale) {
