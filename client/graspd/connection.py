@@ -106,6 +106,7 @@ class Connection:
             if not reply.is_success:
                 raise _problem(reply)
             self._answered = True
+            reply.stream = httpx.ByteStream(b"")  # ends a cycle that would hold the body until Python next collects
             return reply.content
 
         return tenacity.Retrying(

@@ -107,6 +107,8 @@ class _Range(_Parameter):
         return int((Decimal(repr(self.high)) - Decimal(repr(self.low))) / Decimal(repr(self.step))) + 1
 
     def canonical(self, value: Value) -> float:
+        if type(value) is float and self.step is None and self.low <= value <= self.high:
+            return value
         number = _number(value)
         if self.step is not None:
             number = _on_step(number, self.low, self.step)
@@ -181,10 +183,10 @@ class _Listed(_Parameter):
         return {identity(value): index for index, value in enumerate(self.values)}
 
     def canonical(self, value: Value) -> Value:
-        if identity(value) not in self.positions:
+        if (position := self.positions.get(identity(value))) is None:
             given, listed = (json.dumps(each, ensure_ascii=False)[:200] for each in (value, self.values))
             raise ValueError(f"{given} is not one of {listed}")
-        return self.values[self.positions[identity(value)]]
+        return self.values[position]
 
     def _check(self) -> None:
         for index, value in enumerate(self.values):

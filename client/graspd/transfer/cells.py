@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from graspd.fields import Value
 from graspd.space import identity
@@ -48,9 +48,9 @@ class Numbers:
     def read(self, cell: Any, *, whole: bool = False) -> float:
         """With `whole`, the column holds no fractions, so 1.024 and 1,024 can only be a thousand and more."""
         if not isinstance(cell, str):
-            if isinstance(cell, bool) or not isinstance(cell, int | float):
+            if type(cell) not in (int, float):
                 raise ValueError(f"{json.dumps(cell)[:60]} is not a number")
-            return cell
+            return cast(float, cell)
         mark = self._mark or "."
         if mark == "." and self._mark:
             try:

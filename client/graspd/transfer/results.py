@@ -184,7 +184,7 @@ class _RowReader:
 
 
 def _scalar(cell: Any) -> Value:
-    if not isinstance(cell, bool | int | float | str):
+    if not isinstance(cell, (bool, int, float, str)):
         raise ValueError("a value must be a number, text, true, false or null")
     return cell
 
