@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from graspd import environment
-from graspd.errors import GraspdError, Invalid, SpecConflict, Unavailable
+from graspd.errors import GraspdError, Invalid, Unavailable
 from graspd_cli import summary
 from graspd_cli import worker_options as shared
 from graspd_cli.dashboard import invitation, login_link
@@ -18,8 +18,7 @@ from graspd_cli.output import printable
 from graspd_cli.progress import Journal, Progress, indented
 
 if TYPE_CHECKING:
-    from graspd import Client, Study
-    from graspd.spec import StudySpec
+    from graspd import Client
     from graspd.wire import StudyInfo
     from graspd_worker.hardware import Slot
     from graspd_worker.job import Job
@@ -53,7 +52,7 @@ def run(
     source = Source.from_file(file, shared.command_of(context))
     plan = plan_slots(slots, gpus_per_trial)
     with _coordinator(db, host, port) as client:
-        study = _open(client, source.spec, new_command)
+        study = client.create_study(source.spec, revert=True, new_command=new_command)
         job = Job(study, source.recipe, trials_dir)
         pool = Pool([job], plan, limits, shutdown)
         if study.resume().state == "done":
@@ -132,27 +131,6 @@ def _coordinator(db: str | None, host: str, port: int) -> AbstractContextManager
 
     tune_process()
     return open_database(db or DEFAULT_DB, Settings(host, port, environment.token()))
-
-
-def _open(client: "Client", spec: "StudySpec", new_command: bool) -> "Study":
-    """Mending a file under which every trial failed may take an edit that a study with results would refuse."""
-    try:
-        return client.create_study(spec, revert=True, new_command=new_command)
-    except SpecConflict:
-        study = client.study(spec.name)
-        if not _has_only_failed(study):
-            raise
-    study.delete()
-    print(f"No trial of {spec.name} had succeeded, so it starts afresh from the edited file.", file=sys.stderr)
-    return client.create_study(spec)
-
-
-def _has_only_failed(study: "Study") -> bool:
-    """Then it holds no result, no work in hand, and nothing that the user put there."""
-    counts = study.info().counts
-    if not counts.failed or counts.complete or counts.stopped or counts.running:
-        return False
-    return all(trial.origin not in ("user", "import") for trial in study.trials())
 
 
 def _await_coordinator(client: "Client", seconds: float) -> None:

@@ -148,19 +148,11 @@ def test_run_resumes_after_ctrl_c_and_ends_with_a_command_that_reproduces_the_be
     assert subprocess.check_output(command, shell=True, text=True) == f"value={best['value']}\n"
 
 
-def test_a_file_under_which_every_trial_failed_can_be_mended_in_any_way(client):
-    script = "print('loss=1')"
-    graspd("run", write_study(script, objective="misspelt"), ok=False)
-    assert "starts afresh" in graspd("run", write_study(script, objective="loss")).stderr
-    assert "graspd apply" in graspd("run", write_study(script, objective="other"), ok=False).stderr
-    assert client.study("s").best.metrics == {"loss": 1}
-
-
-def test_a_study_that_holds_the_users_own_points_is_not_started_afresh(client):
-    study = client.create_study(write_study(""))
-    study.add([{"params": {"x": 0.5}, "error": "it crashed elsewhere"}])
-    graspd("run", write_study("", objective="loss"), ok=False)
-    assert study.trial(0).error == "it crashed elsewhere"
+def test_mending_a_file_under_which_every_trial_failed_names_the_way_on_and_deletes_nothing(client):
+    study = client.create_study(write_study("", objective="misspelt"))
+    study.tell(study.ask().trials[0].number, error="no such metric")
+    assert "`graspd delete s` lets it" in graspd("run", write_study("", objective="loss"), ok=False).stderr
+    assert study.trial(0).error == "no such metric"
 
 
 def test_run_shows_live_totals_on_a_terminal():

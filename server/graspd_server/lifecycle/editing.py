@@ -14,6 +14,7 @@ from graspd_server.lifecycle import status, transitions
 from graspd_server.search import Search
 from graspd_server.store.ledger import Ledger, insert_study
 from graspd_server.store.reader import Reader
+from graspd_server.store.records import StudyRecord
 
 
 def vet(spec: StudySpec) -> None:
@@ -50,15 +51,18 @@ def create(reader: Reader, spec: StudySpec) -> bool:
     study = reader.study(spec.name)
     if changes := difference(study.spec, spec):
         earlier = any(not difference(version, spec) for version in reader.spec_versions(study.id))
-        raise _conflict(spec.name, changes, earlier_version=earlier)
+        raise _conflict(study, changes, earlier_version=earlier)
     return False
 
 
-def _conflict(name: str, changes: list[Change], *, earlier_version: bool = False) -> SpecConflict:
+def _conflict(study: StudyRecord, changes: list[Change], *, earlier_version: bool) -> SpecConflict:
     edits = [change.describe() for change in changes if change.key != "fingerprint"]
     if any(change.key == "fingerprint" and change.old for change in changes):
         edits.insert(0, "its `run` section changed, so pass --new-command if the results still compare")
+    name, counts = study.spec.name, study.progress.counts
     advice = "`graspd apply` edits it and keeps its trials; another name starts afresh"
+    if counts.failed and not (counts.complete or counts.stopped or counts.running):
+        advice = f"Its trials have all failed: `graspd delete {name}` lets it start afresh, `graspd apply` keeps them"
     return SpecConflict(
         f"study {name} exists with another spec ({'; '.join(edits[:8])}). {advice}",
         difference=[change.model_dump() for change in changes],
