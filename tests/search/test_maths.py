@@ -6,6 +6,7 @@ from scipy import integrate, stats
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, Matern
 
+from graspd_server.search.classifier import _LENGTH, _VARIANCE, Classifier
 from graspd_server.search.improvement import VolumeGain, log_expected_improvement
 from graspd_server.search.kernel import Kernel
 from graspd_server.search.parzen import Parzen, neighbour_gaps
@@ -80,6 +81,19 @@ def test_a_fit_finds_the_parameter_that_matters_and_a_warp_that_keeps_the_order(
     model.update(points, losses, refit=True)
     assert 10 * model.lengths[1] < min(model.lengths[[0, 2]])
     assert (np.diff(model.warp(np.sort([-1.0, *losses, 1e6]))) > 0).all()
+
+
+def test_the_classifier_matches_rejection_sampling(rng):
+    kernel = Kernel(encoding_of(floats(2)), trend=3.0)
+    points, queries = rng.random((6, 2)) - 0.5, rng.random((8, 2)) - 0.5
+    ran = points.sum(axis=1) < 0.1
+    classifier = Classifier(kernel, np.ones(2), points, ran)
+    x = kernel.scale(np.vstack([points, queries]), kernel.prior) / _LENGTH
+    covariance = _VARIANCE * kernel.covariance(x, x, kernel.prior) + np.eye(len(x))
+    outcomes = rng.multivariate_normal(np.zeros(len(x)), covariance, 200_000) > 0
+    expected = outcomes[(outcomes[:, :6] == ran).all(axis=1), 6:].mean(axis=0)
+    assert expected.min() < 0.2 < 0.8 < expected.max()
+    np.testing.assert_allclose(np.exp(classifier.log_chance(queries)), expected, atol=0.04)
 
 
 @pytest.mark.parametrize("mean", [-40.0, -2.0, 0.0, 1.0, 12.0])

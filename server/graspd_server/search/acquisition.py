@@ -5,6 +5,7 @@ from scipy.special import log_ndtr
 
 from graspd.spec import StudySpec
 from graspd_server.search.arrays import Floats, Indices, Mask
+from graspd_server.search.classifier import Classifier
 from graspd_server.search.encoding import Encoding
 from graspd_server.search.evidence import Evidence
 from graspd_server.search.history import History
@@ -12,7 +13,8 @@ from graspd_server.search.improvement import VolumeGain, log_expected_improvemen
 from graspd_server.search.kernel import Kernel
 from graspd_server.search.surrogate import Surrogate
 
-_REFIT_GROWTH, _REFIT_MOST = 0.08, 96  # θ is fitted again after this share of new results, or this many
+# θ is fitted again after n²/_REFIT_SCALE new results: at every one while each still moves it, and later rarely.
+_REFIT_SCALE, _REFIT_MOST = 2000, 96
 
 
 class Acquisition:
@@ -27,7 +29,8 @@ class Acquisition:
         self.objectives = [Surrogate(kernels, warped=not self._paper) for _ in spec.objective]
         # Costs and crashes tend to grow steadily along some direction, hence the trend.
         self._constraints = [Surrogate([Kernel(encoding, trend=1.0)]) for _ in spec.bounds]
-        self._failure = Surrogate([Kernel(encoding, trend=3.0)], warped=False)
+        self._failure_kernel = Kernel(encoding, trend=3.0)
+        self._failure_rate = Surrogate([self._failure_kernel], warped=False)
         self._refit_at = 0.0
 
     def update(self, evidence: Evidence, rng: np.random.Generator, *, zoomed: bool = False) -> None:
@@ -37,17 +40,14 @@ class Acquisition:
         self._zoom = np.clip(np.sqrt(12 * points.var(axis=0).mean()), 1e-12, 1.0) if zoomed else 1.0
         points = (points - self._origin) / self._zoom
         if refit := evidence.total >= self._refit_at:
-            self._refit_at = evidence.total + min(_REFIT_GROWTH * evidence.total, _REFIT_MOST)
+            self._refit_at = evidence.total + min(max(evidence.total**2 / _REFIT_SCALE, 1), _REFIT_MOST)
         for model, losses in zip(self.objectives, evidence.losses.T, strict=True):
             model.update(points, losses, refit)
         known = evidence.complete | ~evidence.complete.any()  # a stopped trial's constraints are only a guess
         for model, excess in zip(self._constraints, evidence.excess.T, strict=True):
             model.update(points[known], excess[known], refit)
         self._limits = [(model, model.warp(np.zeros(1))) for model in self._constraints]
-        if evidence.failed.size:
-            failed = np.repeat([0.0, 1.0], [len(points), len(evidence.failed)])
-            self._failure.update(np.vstack([points, self._trials(evidence.failed)]), failed, refit)
-            self._limits.append((self._failure, np.array([0.5])))
+        self._survival = self._classify(points, self._trials(evidence.failed), refit) if evidence.failed.size else None
         self._aim(evidence, rng)
         if evidence.pending.size:
             self._assume(self._trials(evidence.pending))
@@ -56,8 +56,9 @@ class Acquisition:
         """Treats points as running."""
         self._assume(self._points(*self._encoding.snap(rows)))
 
-    def score(self, rows: Floats, active: Mask, rival: int | None = None) -> Floats:
-        """A logarithm. Improvement is over the best result or, if given, over the one at position `rival`."""
+    def score(self, rows: Floats, active: Mask, rival: int | None = None, daring: float = 1.0) -> Floats:
+        """A logarithm. Improvement is over the best result or, if given, over the one at position `rival`.
+        `daring` scales the doubt."""
         points = self._points(rows, active)
         score = self._log_chance(points)
         if self._volume:
@@ -66,11 +67,19 @@ class Acquisition:
             return score
         posterior = self.objectives[0].posterior
         mean, deviation = posterior.predict(points)
-        score += log_expected_improvement(mean, deviation, self._best if rival is None else posterior.fitted[rival])
+        to_beat = self._best if rival is None else posterior.fitted[rival]
+        score += log_expected_improvement(mean, daring * deviation, to_beat)
         if not self._paper:
             # Augmented EI: a trial teaches little where the doubt is smaller than the noise.
             score += np.log1p(1e-12 - posterior.noise / np.hypot(deviation, posterior.noise))
         return score
+
+    def _classify(self, ran: Floats, failed: Floats, refit: bool) -> Classifier:
+        points, labels = np.vstack([ran, failed]), np.repeat([0.0, 1.0], [len(ran), len(failed)])
+        if refit:
+            # A regression is the cheap way to learn which parameters bear on failures.
+            self._failure_rate.update(points, labels, refit)
+        return Classifier(self._failure_kernel, self._failure_rate.lengths, points, labels == 0)
 
     def _aim(self, evidence: Evidence, rng: np.random.Generator) -> None:
         """Sets what counts as an improvement, and `merits`: the results' scores with the noise taken out."""
@@ -101,7 +110,8 @@ class Acquisition:
         return {"mean": targets.mean(), "best": targets.min(), "worst": targets.max()}.get(self._liar)
 
     def _log_chance(self, points: Floats) -> Floats:
-        chance = np.zeros(len(points))
+        # Squared, since nothing is known of the loss where trials fail, which makes such places look promising.
+        chance = 2 * self._survival.log_chance(points) if self._survival else np.zeros(len(points))
         for model, limit in self._limits:
             mean, deviation = model.posterior.predict(points)
             chance += log_ndtr((limit - mean) / np.hypot(deviation, model.posterior.noise))

@@ -9,7 +9,7 @@ from graspd_server.search.arrays import Floats, Mask, into_cube
 from graspd_server.search.batch import Batch
 from graspd_server.search.encoding import Encoding
 
-_STEPS = np.geomspace(0.3, 0.08, 5)
+_STEPS = np.geomspace(0.3, 0.08, 6)
 
 
 class Ascent:

@@ -35,28 +35,28 @@ class Kernel:
         self._off_diagonal = 1 - np.eye(t)
         self.lengths, self.noise, self.smoothness = slice(d), d, d + 1
         self.warp, self.turn = slice(d + 2, d + 4), slice(d + 4, None)
-        lengths = np.log(0.28 * np.sqrt(d) * np.where(encoding.choice, 3.0, 1.0))
-        # The prior's mean and deviation, then the bounds.
+        lengths = np.log(0.3 * np.sqrt(d) * np.where(encoding.choice, 5.0, 1.0))
+        # The prior's mode and its deviation there, then the bounds.
         table = [
-            *((length, 1.2, length - 7, length + 6) for length in lengths),
+            *((length, 0.85, length - 7, length + 6) for length in lengths),
             (np.log(1e-3), 2.5, np.log(1e-8), 1.0),
             (0.7, 0.4, 0.0, 1.0),
             (np.log(0.5), 1.5, np.log(0.02), 5.0),
-            (0.0, 0.6, -2.0, 2.0),
+            (0.2, 0.6, -2.0, 2.0),
             *[(0.0, 1 / np.sqrt(t or 1), -10.0, 10.0)] * t**2,
         ]
-        self.prior, self._deviations, self.lower, self.upper = np.array(table).T.copy()
+        self.prior, deviations, self.lower, self.upper = np.array(table).T.copy()
+        self._precisions = deviations**-2
 
     def surprise(self, theta: Floats) -> tuple[float, Floats]:
         """The negative log prior and its gradient."""
         gap = theta - self.prior
-        gradient = gap / self._deviations**2
-        # Length scales share a common factor, whose variance is `shared` times their own.
-        lengths, shared = gap[self.lengths], 0.2
-        gradient[self.lengths] -= gradient[self.lengths].sum() * shared / (1 + shared * len(lengths))
-        # A very short scale explains any few results, so it needs more evidence than a very long one.
-        gradient[self.lengths] += 3 * np.minimum(lengths, 0)
-        return float(0.5 * gradient @ gap), gradient
+        cost, slope = 0.5 * gap**2, gap.copy()
+        # An inverse length has a gamma prior. A very short scale explains any few results, so it needs much more
+        # evidence than a very long one, which only says that the parameter hardly matters.
+        inverse = np.exp(-gap[self.lengths])
+        cost[self.lengths], slope[self.lengths] = inverse + gap[self.lengths], 1 - inverse
+        return float(cost @ self._precisions), slope * self._precisions
 
     def embed(self, rows: Floats, active: Mask) -> Floats:
         if not self._choices.size:

@@ -18,7 +18,7 @@ class Posterior:
         self._kernel, self._theta = kernel, theta
         self._x = kernel.scale(points, theta)
         self._nugget = np.exp(theta[kernel.noise])
-        self.root = _inverse_root(kernel.covariance(self._x, self._x, theta), self._nugget)
+        self.root = inverse_root(kernel.covariance(self._x, self._x, theta), self._nugget)
         ones, white = self.root.sum(axis=1), self.root @ z
         self.level = ones @ white / (ones @ ones)
         self._white = white - self.level * ones
@@ -40,7 +40,7 @@ class Posterior:
         v = self._kernel.covariance(x, self._x, self._theta) @ self.root.T
         mean = self.level + v @ self._white
         assumed: Floats = mean if lie is None else np.full(len(x), lie)
-        corner = _inverse_root(self._kernel.covariance(x, x, self._theta) - v @ v.T, self._nugget)
+        corner = inverse_root(self._kernel.covariance(x, x, self._theta) - v @ v.T, self._nugget)
         root = np.zeros((n + len(x), n + len(x)))
         root[:n, :n], root[n:, :n], root[n:, n:] = self.root, -corner @ v @ self.root, corner
         self.root, self._x = root, np.vstack([self._x, x])
@@ -76,7 +76,7 @@ def fit(start: Floats, kernel: Kernel, points: Floats, u: Floats, warped: bool) 
     return float(found.fun), found.x
 
 
-def _inverse_root(covariance: Floats, nugget: float) -> Floats:
+def inverse_root(covariance: Floats, nugget: float) -> Floats:
     for extra in (nugget, 1e-6, 1e-3, 1.0):
         covariance.flat[:: len(covariance) + 1] += extra
         factor, failed = lapack.dpotrf(covariance.T, lower=True)

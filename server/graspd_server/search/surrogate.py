@@ -1,4 +1,4 @@
-"""The model of one quantity: an objective, a constraint's metric, or whether a trial fails."""
+"""The model of one quantity: an objective, a constraint's metric, or how often trials fail."""
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class Surrogate:
         if index and not 0 < 3 * t < len(u):
             return np.inf
         # Starting a little back towards the prior lets a fit leave what too few results once suggested.
-        start = 0.8 * self._thetas[index] + 0.2 * kernel.prior
+        start = 0.65 * self._thetas[index] + 0.35 * kernel.prior
         cost, self._thetas[index] = fit(start, kernel, points, u, self._warped)
         # A turn fits chance patterns easily, so each of its angles must earn its place.
-        return cost + (3 + 1.5 * t * (t - 1) / 2 if t else 0)
+        return cost + (1.8 + 0.9 * t * (t - 1) / 2 if t else 0)

@@ -18,6 +18,7 @@ from graspd_server.search.samplers.base import Sampler
 _START = 5  # results before the first model
 _MODELLED = 128  # results in one model
 _GROUP = 128  # points chosen from one fit
+_REGION_DARING = 1.25  # near the best result the model is surer than it should be
 
 
 class GpSampler(Sampler):
@@ -108,10 +109,12 @@ class GpSampler(Sampler):
         if turn == "region":
             reach = np.where(active[ranked[0]], self._reach(acquisition, rows[ranked]), 1.0)
             low, high = rows[ranked[0]] - reach, rows[ranked[0]] + reach
-        aversion = self._aversion(evidence.total)
+        aversion, (centre, pull) = self._aversion(evidence.total), self._attraction(rows[ranked])
+        daring = _REGION_DARING if turn == "region" else 1.0
 
         def score(rows: Floats, active: Mask) -> Floats:
-            scores: Floats = acquisition.score(rows, active, rival) - np.square(np.square(2 * rows - 1)) @ aversion
+            scores = acquisition.score(rows, active, rival, daring)
+            scores -= np.square(np.square(2 * rows - 1)) @ aversion + np.square(rows - centre) @ pull
             if branch is not None:
                 scores -= 1e12 * (active != branch).any(axis=1)
             return scores
@@ -133,3 +136,12 @@ class GpSampler(Sampler):
         strength = 0.0 if self._paper else 1.2 if len(self.spec.objective) == 1 else 0.25
         by_axis = np.where(self.encoding.coarse, 0.3, 1.0) * ~self.encoding.choice
         return np.asarray(strength * (20 / max(trials, 20)) ** 0.3 * by_axis)
+
+    def _attraction(self, ranked_rows: Floats) -> tuple[Floats, Floats]:
+        """The centre of the best quarter of the results, and what each axis's squared distance from it takes off the
+        score. On rugged ground they mark the valley better than the model does. In a tree they mix branches."""
+        best = ranked_rows[: max(3, len(ranked_rows) // 4)]
+        applies = not (self._paper or self.encoding.conditions) and len(self.spec.objective) == 1
+        fine = ~(self.encoding.choice | self.encoding.coarse)
+        pull = 0.3 * applies * fine / (best.var(axis=0) + 0.08 / len(best)) / np.sqrt(self.encoding.dimension)
+        return best.mean(axis=0), pull
