@@ -1,10 +1,13 @@
-"""A study's trials in an SQLite file of Optuna's."""
+"""Large studies in Optuna's storages."""
 
+import json
+import random
 import sqlite3
 import time
 from contextlib import closing
 
 import optuna
+from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 
 def distribution(parameter):
@@ -40,3 +43,17 @@ def copy_to_optuna(study, path):
             if trial.step:
                 steps = [(key, each.step, each.metrics[metric]) for each in study.trial(trial.number).steps]
                 db.executemany("INSERT INTO trial_intermediate_values VALUES (NULL, ?, ?, ?, 'FINITE')", steps)
+
+
+def write_journal(path, trials, written=100):
+    """Trials of eight floats. Optuna writes the first few, whose lines are then repeated."""
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    storage = JournalStorage(JournalFileBackend(str(path)))
+    study = optuna.create_study(storage=storage, sampler=optuna.samplers.RandomSampler(0))
+    study.optimize(lambda trial: sum(trial.suggest_float(f"x{i}", 0, 1) for i in range(8)), written)
+    entries, rng = [json.loads(line) for line in path.read_text().splitlines()[1:]], random.Random(0)
+    with path.open("a") as file:
+        for first in range(written, trials, written):
+            for entry in entries:
+                fresh = {"trial_id": first + entry.get("trial_id", 0), "param_value_internal": rng.random()}
+                print(json.dumps({key: fresh.get(key, value) for key, value in entry.items()}), file=file)

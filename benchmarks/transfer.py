@@ -15,7 +15,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.optuna_copy import copy_to_optuna
+from benchmarks.optuna_copy import copy_to_optuna, write_journal
 from graspd import Client
 from tests.support import GRASPD, TOKEN, ServeProcess
 from tests.support.postgres import Cluster
@@ -78,9 +78,12 @@ def one_round(directory, database, trials):
             yield label, measure(arguments, server)
     with ServeProcess(database) as server, Client(server.url, TOKEN) as client:
         copy_to_optuna(client.study("a"), directory / "optuna.db")
-    with ServeProcess(database) as server, Client(server.url, TOKEN) as client:
+    with ServeProcess(database) as server:
         yield "import Optuna's database", measure([*GRASPD, "import", directory / "optuna.db", "d"], server)
-        assert [info.counts.complete for info in client.studies()] == [trials] * 4
+    write_journal(directory / "optuna.log", trials)
+    with ServeProcess(database) as server, Client(server.url, TOKEN) as client:
+        yield "import Optuna's journal", measure([*GRASPD, "import", directory / "optuna.log", "e"], server)
+        assert [info.counts.complete for info in client.studies()] == [trials] * 5
 
 
 def main():

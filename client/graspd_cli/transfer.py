@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
@@ -167,6 +168,8 @@ def _report(results: "Results", dry_run: bool) -> None:
 
 
 def _import_optuna(source: str, which: str | None, argument: str | None, db: str | None, dry_run: bool) -> None:
+    if not find_spec("optuna"):
+        raise Invalid("reading Optuna's storage needs Optuna: pip install optuna")
     from graspd.transfer.optuna import draft_study, read_trials
     from graspd.transfer.optuna_storage import read_optuna
 

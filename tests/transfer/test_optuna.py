@@ -6,7 +6,7 @@ import re
 import sqlite3
 import time
 from contextlib import closing
-from dataclasses import asdict
+from dataclasses import astuple
 from pathlib import Path
 
 import optuna
@@ -16,7 +16,7 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 from graspd import Conflict, Invalid, NotFound
 from graspd.studyfile import load_study
 from graspd.transfer.optuna import draft_study
-from graspd.transfer.optuna_storage import read_optuna, read_study
+from graspd.transfer.optuna_storage import read_optuna
 
 pytestmark = pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
 optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -96,8 +96,8 @@ def far_from_utc(monkeypatch):
     time.tzset()
 
 
-@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
-def test_a_databases_tables_give_what_optunas_interface_gives(kind, request, far_from_utc):
+@pytest.mark.parametrize("kind", ["sqlite", "postgres", "journal"])
+def test_a_storage_gives_what_optunas_interface_gives(kind, request, journal, far_from_utc):
     def odd(trial):
         trial.suggest_int("n", trial.number % 2, 5)
         trial.set_user_attr("tags", {"a": [1, None]})
@@ -106,25 +106,39 @@ def test_a_databases_tables_give_what_optunas_interface_gives(kind, request, far
             trial.report(value, step)
         return [math.inf, -math.inf, objective(trial)][min(trial.number, 2)]
 
-    url = "sqlite:///optuna.db"
+    url = "optuna.log" if kind == "journal" else "sqlite:///optuna.db"
     if kind == "postgres":
         url = re.sub(r"^\w+", "postgresql+psycopg", request.getfixturevalue("cluster").new_database())
-    storage = optuna.storages.RDBStorage(url)
+    storage = journal if kind == "journal" else optuna.storages.RDBStorage(url)
+    optuna.delete_study(study_name=optimized(odd, 2, storage=storage, study_name="one").study_name, storage=storage)
     one = optimized(odd, 9, storage=storage, study_name="one")
+    with pytest.raises(optuna.exceptions.DuplicatedStudyError):
+        optuna.create_study(storage=storage, study_name="one")
+    with pytest.raises(optuna.exceptions.UpdateFinishedTrialError):
+        storage.set_trial_state_values(one.trials[2]._trial_id, optuna.trial.TrialState.COMPLETE, [7])
     two = optimized(lambda t: (t.suggest_int("n", 7, 9), -1), 2, storage=storage, directions=["maximize", "minimize"])
+    two.set_metric_names(["size", "cost"])
     two.add_trial(optuna.create_trial(values=[1, 2], system_attrs={"constraints": [0.5, -1]}))
-    one.ask()
+    one.optimize(lambda trial: trial.suggest_categorical("n", "ab"), 1, catch=[ValueError])
+    one.add_trial(one.trials[4])
     one.enqueue_trial({"n": 1})
+    one.optimize(odd, 1)
+    one.ask()
+    one.enqueue_trial({"n": 2})
     for study in (one, two):
-        ours, theirs = read_optuna(url, study.study_name), read_study(study)
-        assert ours.distributions == theirs.distributions
-        assert len(ours.trials) == len(study.trials)
-        for trial, expected, frozen in zip(ours.trials, theirs.trials, study.trials, strict=True):
+        ours = read_optuna(url, study.study_name)
+        assert (ours.goals, ours.metric_names) == ([each.name.lower() for each in study.directions], study.metric_names)
+        assert ours.distributions == list(dict.fromkeys(p for t in study.trials for p in t.distributions.items()))
+        for trial, t in zip(ours.trials, study.trials, strict=True):
+            times = [each and each.timestamp() for each in (t.datetime_start, t.datetime_complete)]
+            constraints = {f"constraint_{key}": value for key, value in t.constraints.items()}
+            parts = [t.params, t.values or [], t.intermediate_values, t.user_attrs, constraints]
+            expected = [t.number, t.state.name, *times, *parts]
             # As JSON, NaN equals itself, and 1 is not 1.0 or true.
-            assert json.dumps(asdict(trial), sort_keys=True) == json.dumps(asdict(expected), sort_keys=True)
-            assert trial.constraints == {f"constraint_{key}": value for key, value in frozen.constraints.items()}
-    storage.remove_session()
-    storage.engine.dispose()
+            assert json.dumps(astuple(trial), sort_keys=True) == json.dumps(expected, sort_keys=True)
+    if kind != "journal":
+        storage.remove_session()
+        storage.engine.dispose()
 
 
 def learning(trial):
@@ -163,7 +177,9 @@ def test_importing_again_needs_the_studys_name_and_adds_only_what_is_new(client,
 
 
 def draft_of(study):
-    return draft_study(read_study(study), "s")
+    copy = optuna.create_study(storage=JournalStorage(JournalFileBackend("copy.log")), directions=study.directions)
+    copy.add_trials(study.trials)
+    return draft_study(read_optuna("copy.log"), "s")
 
 
 def test_the_dataframes_csv_imports(client, cli):

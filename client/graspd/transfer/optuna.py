@@ -9,7 +9,7 @@ from graspd.spec import StudySpec
 from graspd.transfer import optuna_space
 from graspd.transfer.columns import Columns
 from graspd.transfer.draft import Draft
-from graspd.transfer.optuna_storage import OptunaStudy, OptunaTrial
+from graspd.transfer.optuna_study import OptunaStudy, OptunaTrial
 from graspd.transfer.results import Row, Table
 from graspd.transfer.tables import read_records
 

@@ -6,7 +6,7 @@ from typing import Any
 from graspd.fields import Params
 from graspd.space import identity
 from graspd.transfer.draft import Draft
-from graspd.transfer.optuna_storage import OptunaStudy
+from graspd.transfer.optuna_study import OptunaStudy
 
 # An integer with more values than this tells trials apart by chance, and is no switch.
 _SWITCH_VALUES = 64
