@@ -109,7 +109,7 @@ class GpSampler(Sampler):
         if turn == "region":
             reach = np.where(active[ranked[0]], self._reach(acquisition, rows[ranked]), 1.0)
             low, high = rows[ranked[0]] - reach, rows[ranked[0]] + reach
-        aversion, (centre, pull) = self._aversion(evidence.total), self._attraction(rows[ranked])
+        aversion, (centre, pull) = self._aversion(evidence.total), self._attraction(rows[ranked], evidence.total)
         daring = _REGION_DARING if turn == "region" else 1.0
 
         def score(rows: Floats, active: Mask) -> Floats:
@@ -137,11 +137,13 @@ class GpSampler(Sampler):
         by_axis = np.where(self.encoding.coarse, 0.3, 1.0) * ~self.encoding.choice
         return np.asarray(strength * (20 / max(trials, 20)) ** 0.3 * by_axis)
 
-    def _attraction(self, ranked_rows: Floats) -> tuple[Floats, Floats]:
+    def _attraction(self, ranked_rows: Floats, trials: int) -> tuple[Floats, Floats]:
         """The centre of the best quarter of the results, and what each axis's squared distance from it takes off the
-        score. On rugged ground they mark the valley better than the model does. In a tree they mix branches."""
+        score. On rugged ground they mark the valley better than an early model does, but later they would hold the
+        search in it. In a tree they mix branches."""
         best = ranked_rows[: max(3, len(ranked_rows) // 4)]
         applies = not (self._paper or self.encoding.conditions) and len(self.spec.objective) == 1
         fine = ~(self.encoding.choice | self.encoding.coarse)
-        pull = 0.3 * applies * fine / (best.var(axis=0) + 0.08 / len(best)) / np.sqrt(self.encoding.dimension)
+        strength = 0.3 * applies * min(1.0, max(0.0, 2 - trials / 35))
+        pull = strength * fine / (best.var(axis=0) + 0.08 / len(best)) / np.sqrt(self.encoding.dimension)
         return best.mean(axis=0), pull
