@@ -1,7 +1,11 @@
-"""Real learning curves: small networks trained on scikit-learn's bundled data, over a full grid."""
+"""Real learning curves: small networks trained on scikit-learn's bundled data."""
 
 import itertools
 import warnings
+import zlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +13,9 @@ from sklearn import datasets
 from sklearn.model_selection import train_test_split
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.preprocessing import StandardScaler
-from threadpoolctl import threadpool_limits
 
-EPOCHS = 40
-DATASETS = ("digits", "breast_cancer", "diabetes", "wine")
+from benchmarks.arena.problems import Params, Space
+
 GRID = {
     "learning_rate_init": [1e-4, 3e-4, 1e-3, 2e-3, 5e-3, 1e-2, 2e-2, 5e-2, 0.1, 0.3],
     "alpha": [1e-5, 1e-3, 0.03, 1.0],
@@ -20,35 +23,68 @@ GRID = {
     "batch_size": [64, 128, 256],
     "activation": ["relu", "tanh"],
 }
+OPEN_SPACE = {
+    "learning_rate_init": {"type": "float", "low": 1e-5, "high": 0.3, "log": True},
+    "alpha": {"type": "float", "low": 1e-6, "high": 10.0, "log": True},
+    "hidden_layer_sizes": {"type": "int", "low": 8, "high": 128, "log": True},
+    "batch_size": {"type": "int", "low": 64, "high": 512, "log": True},
+    "activation": {"type": "choice", "values": ["relu", "tanh", "logistic"]},
+    "solver": {"type": "choice", "values": ["adam", "sgd"]},
+    "momentum": {"type": "float", "low": 0.0, "high": 0.99, "when": {"solver": ["sgd"]}},
+}
 CACHE = Path(__file__).parent / ".cache"
 
 
-def train(dataset):
-    """Validation loss after each epoch, for each cell of the grid."""
+@dataclass(frozen=True)
+class Task:
+    """`curve` gives the validation loss after each of the `epochs`."""
+
+    space: Space
+    epochs: int
+    curve: Callable[[Params], Iterable[float]]
+
+
+@cache
+def _split(dataset):
     x, y = getattr(datasets, f"load_{dataset}")(return_X_y=True)
-    regression = dataset == "diabetes"
-    y = (y - y.mean()) / y.std() if regression else y
+    y = (y - y.mean()) / y.std() if dataset == "diabetes" else y
     x = StandardScaler().fit_transform(x).astype(np.float32)
-    x_train, x_valid, y_train, y_valid = train_test_split(x, y, train_size=min(700, int(0.6 * len(x))), random_state=0)
-    for seed, cell in enumerate(itertools.product(*GRID.values())):
-        settings = dict(zip(GRID, cell, strict=True), random_state=np.random.RandomState(seed))
-        model = (MLPRegressor if regression else MLPClassifier)(**settings)
-        curve = []
-        for _ in range(EPOCHS):
+    return train_test_split(x, y, train_size=min(700, int(0.6 * len(x))), random_state=0)
+
+
+def _train(dataset, epochs, params, seed):
+    x_train, x_valid, y_train, y_valid = _split(dataset)
+    regression = dataset == "diabetes"
+    model = (MLPRegressor if regression else MLPClassifier)(**params, random_state=np.random.RandomState(seed))
+    for _ in range(epochs):
+        with warnings.catch_warnings(action="ignore"):
             if regression:
-                curve.append(np.mean((model.partial_fit(x_train, y_train).predict(x_valid) - y_valid) ** 2))
+                loss = np.mean((model.partial_fit(x_train, y_train).predict(x_valid) - y_valid) ** 2)
             else:
-                chances = model.partial_fit(x_train, y_train, classes=np.unique(y)).predict_proba(x_valid)
-                curve.append(-np.log(chances[np.arange(len(y_valid)), y_valid].clip(1e-7)).mean())
-        yield curve
+                chances = model.partial_fit(x_train, y_train, classes=np.unique(y_train)).predict_proba(x_valid)
+                loss = -np.log(chances[np.arange(len(y_valid)), y_valid].clip(1e-7)).mean()
+        yield float(loss)
 
 
-def load_curves(dataset):
-    """An array indexed by each setting's position in GRID, then by epoch. It is trained on first use."""
+def replayed(dataset, epochs=40):
+    """Every cell of the grid is trained on first use, and its curve kept."""
     path = CACHE / f"{dataset}.npy"
     if not path.exists():
-        with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-            curves = np.array(list(train(dataset)), dtype=float)
+        cells = (dict(zip(GRID, cell, strict=True)) for cell in itertools.product(*GRID.values()))
+        trained = [list(_train(dataset, epochs, cell, seed)) for seed, cell in enumerate(cells)]
         CACHE.mkdir(exist_ok=True)
-        np.save(path, curves.reshape(*map(len, GRID.values()), EPOCHS))
-    return np.load(path)
+        np.save(path, np.reshape(trained, (*map(len, GRID.values()), epochs)))
+    curves = np.load(path)
+    space = {name: {"type": "choice" if name == "activation" else "ordinal", "values": GRID[name]} for name in GRID}
+    return Task(space, epochs, lambda p: curves[tuple(GRID[name].index(p[name]) for name in GRID)].tolist())
+
+
+def live(dataset, epochs=100):
+    """Each trial trains its own network, from a seed that follows from its params."""
+    return Task(OPEN_SPACE, epochs, lambda p: _train(dataset, epochs, p, zlib.crc32(repr(sorted(p.items())).encode())))
+
+
+SUITES = {
+    "grid": {name: partial(replayed, name) for name in ("digits", "breast_cancer", "diabetes", "wine")},
+    "live": {name: partial(live, name) for name in ("digits", "breast_cancer")},
+}

@@ -5,23 +5,22 @@ from functools import partial
 
 import numpy as np
 import optuna
-from scipy.stats import gmean
+from threadpoolctl import threadpool_limits
 
 import graspd
-from benchmarks.arena.score import ends_ahead, speedup
-from benchmarks.curves import DATASETS, EPOCHS, GRID, load_curves
+from benchmarks.arena.contenders import Optuna
+from benchmarks.arena.score import cell, ends_ahead, print_table, speedup
+from benchmarks.curves import SUITES
 
 WORKERS = 4
-BUDGET = 40 * EPOCHS
-SPACE = {name: {"type": "choice" if name == "activation" else "ordinal", "values": GRID[name]} for name in GRID}
+FULL_TRIALS = 40  # the budget is this many trials' worth of epochs
 
 
-def graspd_trial(study, curves, rule):
+def graspd_trial(study, task, rule):
     """One trial. It yields once per epoch: the final loss after the last, else None."""
     (trial,) = study.ask().trials
-    cell = tuple(GRID[name].index(trial.params[name]) for name in GRID)
-    for epoch, loss in enumerate(curves[cell].tolist(), 1):
-        if epoch == EPOCHS:
+    for epoch, loss in enumerate(task.curve(trial.params), 1):
+        if epoch == task.epochs:
             yield study.tell(trial.number, loss).value
             return
         yield None
@@ -29,82 +28,62 @@ def graspd_trial(study, curves, rule):
             return
 
 
-def optuna_trial(study, curves, trained):
-    """Optuna may suggest a cell again. Epochs that it has already paid for are free."""
-    trial = study.ask()
-    cell = tuple(
-        GRID[name].index(trial.suggest_categorical(name, GRID[name]))
-        if SPACE[name]["type"] == "choice"
-        else trial.suggest_int(name, 0, len(GRID[name]) - 1)
-        for name in GRID
-    )
-    for epoch, loss in enumerate(curves[cell].tolist(), 1):
-        if (cell, epoch) not in trained:
-            trained.add((cell, epoch))
-            yield loss if epoch == EPOCHS else None
+def optuna_trial(peer, task, trained):
+    """Optuna may suggest a point again. Epochs that it has already paid for are free."""
+    trial, params = peer.ask()
+    for epoch, loss in enumerate(task.curve(params), 1):
+        if (paid := (*params.values(), epoch)) not in trained:
+            trained.add(paid)
+            yield loss if epoch == task.epochs else None
         trial.report(loss, epoch)
-        if epoch < EPOCHS and trial.should_prune():
-            study.tell(trial, state=optuna.trial.TrialState.PRUNED)
+        if epoch < task.epochs and trial.should_prune():
+            peer.study.tell(trial, state=optuna.trial.TrialState.PRUNED)
             return
-    study.tell(trial, loss)
+    peer.tell(trial, loss)
 
 
-def play(start_trial):
+def play(start_trial, budget):
     """The best final loss so far, after each epoch spent. The workers take turns, an epoch each."""
 
     def worker():
-        for _ in range(BUDGET // WORKERS):
+        for _ in range(budget // WORKERS):
             yield from start_trial()
 
-    workers, losses = [worker() for _ in range(WORKERS)], []
-    for spent in range(BUDGET):
-        losses.append(next(workers[spent % WORKERS], None))
+    workers = [worker() for _ in range(WORKERS)]
+    losses = [next(workers[spent % WORKERS], None) for spent in range(budget)]
     return np.minimum.accumulate([np.inf if loss is None else loss for loss in losses])
 
 
-def run_graspd(rule, curves, seed):
+def run_graspd(rule, task, seed):
     with graspd.open() as client:
-        study = client.create_study({"name": "s", "space": SPACE, "seed": seed, "early_stopping": rule})
-        return play(partial(graspd_trial, study, curves, rule))
+        study = client.create_study({"name": "s", "space": task.space, "seed": seed, "early_stopping": rule})
+        return play(partial(graspd_trial, study, task, rule), FULL_TRIALS * task.epochs)
 
 
-def run_optuna(curves, seed):
-    pruner = optuna.pruners.HyperbandPruner(max_resource=EPOCHS)
-    study = optuna.create_study(study_name=f"s{seed}", sampler=optuna.samplers.TPESampler(seed=seed), pruner=pruner)
-    return play(partial(optuna_trial, study, curves, set()))
+def run_optuna(task, seed):
+    pruner = optuna.pruners.HyperbandPruner(max_resource=task.epochs)
+    # Hyperband draws its brackets from the study's name.
+    peer = Optuna("TPESampler", task.space, seed, FULL_TRIALS, pruner=pruner, study_name=f"s{seed}")
+    return play(partial(optuna_trial, peer, task, set()), FULL_TRIALS * task.epochs)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suite", choices=SUITES)
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--datasets", nargs="+", default=DATASETS)
+    parser.add_argument("--rules", nargs="+", default=["asha", "median"])
     arguments = parser.parse_args()
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    ours = {rule: partial(run_graspd, rule) for rule in ("asha", "median")}
-    others = {"no early stopping": partial(run_graspd, None), "Optuna Hyperband": run_optuna}
-    print(f"{'speed-up, ends ahead':24}" + "".join(f"{name:>20}" for name in others))
-    scores = {rule: [] for rule in ours}
-    for dataset in arguments.datasets:
-        curves = load_curves(dataset)
-        runs = {
-            name: np.array([run(curves, seed) for seed in range(100, 100 + arguments.seeds)])
-            for name, run in (ours | others).items()
-        }
-        for rule in ours:
-            scores[rule].append(
-                [(speedup(runs[rule], runs[name]), ends_ahead(runs[rule], runs[name])) for name in others]
-            )
-            show(f"{rule}, {dataset}", scores[rule][-1:])
-    for rule in ours:
-        show(f"{rule}, all", scores[rule])
-
-
-def show(label, scores):
-    ratios, shares = np.transpose(scores)
-    print(
-        f"{label:24}" + "".join(f"{gmean(r):15.2f}{s.mean():5.0%}" for r, s in zip(ratios, shares, strict=True)),
-        flush=True,
-    )
+    sides = {rule: partial(run_graspd, rule) for rule in arguments.rules}
+    sides |= {"none": partial(run_graspd, None), "Optuna": run_optuna}
+    duels = {(rule, other): {} for rule in arguments.rules for other in ("none", "Optuna")}
+    for dataset, make in SUITES[arguments.suite].items():
+        with threadpool_limits(1):
+            task, seeds = make(), range(100, 100 + arguments.seeds)
+            runs = {name: np.array([run(task, seed) for seed in seeds]) for name, run in sides.items()}
+        for (rule, other), results in duels.items():
+            results[dataset] = speedup(runs[rule], runs[other]), ends_ahead(runs[rule], runs[other])
+    rows = [[name or "all", *(cell(each, name) for each in duels.values())] for name in [*SUITES[arguments.suite], ""]]
+    print_table(["speed-up (ends ahead)", *(f"{rule} over {other}" for rule, other in duels)], rows)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from benchmarks.arena.suites import SUITES
 
 OURS = ("auto", "tpe", "grasp")
 RIVALS = ("optuna-gp", "optuna-tpe", "hyperopt", "random")
+ON_SOME = "hebo"  # too slow to run on every problem
 # Each setting's folder of recorded peers, then its suite, trials, workers and seeds.
 SETTINGS = {
     "1-worker": ("standard", 100, 1, 5),
@@ -35,17 +36,16 @@ def ours(folder: Path, name: str, suite: str, seeds: int, budget: int = 100, wor
 
 
 def trials(folder: Path) -> None:
-    peers = [load(PEERS / f"{name}.jsonl") for name in RIVALS]
-    for suite, seeds in (("standard", 20), ("held-out", 10)):
-        rows = []
+    for suite, rivals in (("standard", (*RIVALS, ON_SOME)), ("held-out", RIVALS)):
+        peers, rows = [load(PEERS / f"{name}.jsonl") for name in rivals], []
         families = sorted({name.split("/")[0] for name in SUITES[suite]})
         for name in OURS:
-            runs = ours(folder, name, suite, seeds)
+            runs = ours(folder, name, suite, 20)
             duels = [duel(runs, peer) for peer in peers]
             rows.append([name, *map(cell, duels)])
             if name == "auto":
                 rows += [[f"auto, {family}", *(cell(each, family) for each in duels)] for family in families]
-        print_table([f"{suite}: speed-up (ends ahead)", *RIVALS], rows)
+        print_table([f"{suite}: speed-up (ends ahead)", *rivals], rows)
 
 
 def settings(folder: Path) -> None:
