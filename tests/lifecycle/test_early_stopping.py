@@ -44,10 +44,30 @@ def test_no_trial_stops_at_its_last_step_or_before_min_step(client):
     assert [train(study, lambda step, level=level: level) for level in range(6)] == [None] * 6
 
 
-def test_the_first_fifteenth_of_a_run_decides_nothing(client):
+@pytest.mark.parametrize(("length", "stop"), [(15, 1), (16, 3), (120, 3), (121, 9)])
+def test_the_very_start_of_a_run_decides_nothing(client, length, stop):
     study = client.create_study(spec(early_stopping="asha"))
-    steps = range(1, 41)
-    assert [train(study, lambda step, level=level: level, steps) for level in (2, 1, 3)] == [None, None, 3]
+    steps = [*range(1, 10), length]
+    assert [train(study, lambda step, level=level: level, steps) for level in (2, 1, 3)] == [None, None, stop]
+
+
+def report(study, trial, losses):
+    reports = [{"step": step, "metrics": {"value": loss}} for step, loss in losses.items()]
+    return study.heartbeat(trial.number, attempt=trial.attempt, reports=reports).action
+
+
+def test_the_first_trials_compete_though_none_is_ahead(client):
+    study = client.create_study(spec(early_stopping="asha"))
+    good, poor = study.ask(count=2).trials
+    actions = [report(study, trial, {step: loss}) for step in (1, 2, 3) for trial, loss in ((good, 1), (poor, 2))]
+    assert actions == ["continue"] * 5 + ["stop"]
+
+
+def test_a_trial_that_may_have_ended_is_not_stopped_for_a_rung_behind_it(client):
+    study = client.create_study(spec(early_stopping="asha"))
+    first, second = study.ask(count=2).trials
+    report(study, first, {3: 1, 5: 1})
+    assert report(study, second, {3: 2, 5: 0}) == "continue"
 
 
 def test_the_baseline_is_never_stopped(client):

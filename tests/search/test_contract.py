@@ -182,6 +182,20 @@ def test_a_partial_loss_does_not_pass_for_a_result(sampler):
 
 
 @every_learner
+@pytest.mark.parametrize(("rule", "step", "learns"), [("asha", 30, True), ("asha", 1, False), (None, 30, False)])
+def test_with_early_stopping_it_learns_from_trials_under_way(sampler, rule, step, learns):
+    def next_points(loss):
+        study = Study(floats(2), sampler, max_trials=50, early_stopping=rule, constraints=["size <= 1"])
+        for asked in study.ask(20):
+            asked.step = step
+            study.tell(asked, loss(asked.params), "running")
+        return [asked.params for asked in study.ask(4)]
+
+    low, high = (next_points(lambda p, sign=sign: sign * p["x0"]) for sign in (1, -1))
+    assert np.mean([p["x0"] for p in high]) - np.mean([p["x0"] for p in low]) > 0.4 if learns else low == high
+
+
+@every_learner
 def test_it_closes_in_on_a_constraint(sampler):
     study = Study(floats(2), sampler, max_trials=60, constraints=["total >= 1.4"])
     study.run(lambda p: {"value": bowl(p), "total": sum(p.values())}, 60, workers=2)

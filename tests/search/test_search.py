@@ -86,7 +86,7 @@ def test_points_that_teach_nothing_are_still_taken():
 
 def test_the_working_set_is_bounded_and_follows_the_best():
     study = Study(floats(2)).run(bowl, 3000, workers=3000)
-    working_set, rng = WorkingSet(study.search.history), np.random.default_rng(0)
+    working_set, rng = WorkingSet(study.spec, study.search.history), np.random.default_rng(0)
     best = min(study.trials, key=lambda each: each.metrics["value"])
     assert best.number in working_set.read(rng).results
     assert len(working_set.read(rng).results) <= 384

@@ -24,14 +24,18 @@ def judge(ledger: Ledger, trial: Trial, previous_step: int, reports: Sequence[Re
             if rung > rung_at(rule, previous_step):
                 loss = objective.sign * value if math.isfinite(value) else sys.float_info.max
                 ledger.save_rung(rung, trial.number, loss)
-                reached = rung, loss
+                reached = rung, loss, report.step
             previous_step = report.step
     progress, step = ledger.progress, reports[-1].step
     progress.furthest_step = max(progress.furthest_step, step)
     wanted_whole = trial.origin in ("default", "confirm")
-    if not (rule and reached) or wanted_whole or not is_telling(step, progress.furthest_step):
+    if not (rule and reached) or wanted_whole:
         return None
-    rung, loss = reached
+    rung, loss, reached_at = reached
+    # Past the rung and as far as any has come, it may have ended on a better loss than the rung shows.
+    may_be_over = reached_at < step == progress.furthest_step
+    if may_be_over or not is_telling(step, progress.furthest_step, length_known=progress.counts.complete > 0):
+        return None
     peers = ledger.rung(rung, besides=trial.number, limit=_PEERS)
     limit = cut_off(rule, np.array([each for each, _ in peers]), np.array([s == "complete" for _, s in peers], bool))
     if loss <= limit:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from graspd.spec import StudySpec
 from graspd_server.search.arrays import Floats, Indices, Mask, spread
 from graspd_server.search.history import History, State
 from graspd_server.search.pareto import pareto_mask
@@ -12,13 +13,15 @@ from graspd_server.search.pareto import pareto_mask
 # Heuristic sizes of the working set's parts.
 _BEST, _RECENT, _OTHERS, _PENDING = 128, 128, 128, 128
 _CHANGES = 128  # how many changes pass before the parts are chosen again
+_UNDER_WAY = 0.2  # of the longest run; before that, a running trial's loss says too little
 _HUGE = 1e100  # leaves room to subtract and square
 
 
 @dataclass(frozen=True)
 class Evidence:
     """`results`, `failed` and `pending` are trial numbers. The other arrays have a row for each result.
-    `total` counts the study's trials that are no longer pending, in the working set or not."""
+    A result that is not `complete` is a guess from a partial loss.
+    `total` counts the study's trials other than the `pending` ones, in the working set or not."""
 
     results: Indices
     failed: Indices
@@ -29,21 +32,26 @@ class Evidence:
     total: int
 
     @classmethod
-    def of(cls, history: History, numbers: Indices) -> "Evidence":
+    def of(cls, history: History, numbers: Indices, early: bool) -> "Evidence":
+        """If `early`, trials that are well under way count as results."""
         state = history.state[numbers]
-        complete, stopped = state == State.COMPLETE, state == State.STOPPED
-        told = complete | stopped if complete.any() else complete
+        complete, stopped, running = state == State.COMPLETE, state == State.STOPPED, state == State.PENDING
+        sound = complete
+        if early:
+            steps = np.nan_to_num(history.steps[numbers])
+            far = steps >= max(2, _UNDER_WAY * steps.max(initial=0))
+            sound = complete | (running & far & ~np.isnan(history.losses[numbers, 0]))
+            running &= ~sound
+        told = sound | stopped if sound.any() else sound
         results, complete = numbers[told], complete[told]
         losses = np.minimum(np.maximum(history.losses[results], -_HUGE), _HUGE)
         excess = np.minimum(np.maximum(history.excess[results], -_HUGE), _HUGE)
         if not complete.all():
-            # A partial loss orders the stopped trials, but never lifts one above the poorer complete ones.
-            poor = np.nextafter(np.quantile(losses[complete], 0.9, axis=0), np.inf)
-            partial = np.where(np.isnan(losses), np.nanmax(losses, axis=0), losses)
-            losses = np.where(complete[:, None], losses, np.maximum(partial, poor))
-            excess = np.where(complete[:, None], excess, np.median(excess[complete], axis=0))
+            losses = _guess_final(losses, complete, stopped[told])
+            usual = np.median(excess[complete], axis=0) if complete.any() else 0.0
+            excess = np.where(complete[:, None], excess, usual)
         failed = numbers[(state == State.FAILED) | (stopped & ~told)]
-        pending = numbers[state == State.PENDING]
+        pending = numbers[running]
         return cls(results, failed, pending[-_PENDING:], losses, excess, complete, len(history) - len(pending))
 
     def only(self, results: Indices, failed: Indices) -> "Evidence":
@@ -79,18 +87,29 @@ class Evidence:
         return np.where(self.feasible, scores, worst + (worst - best or abs(worst) or 1.0) * (0.01 + violation))
 
 
+def _guess_final(losses: Floats, complete: Mask, stopped: Mask) -> Floats:
+    """A stopped trial ranks behind most complete ones, whatever its partial loss. A running one has passed the
+    rungs and is still improving, so it ranks no lower than they do."""
+    poor = np.quantile(losses[complete if complete.any() else ~stopped], 0.9, axis=0)
+    partial = np.where(np.isnan(losses), np.nanmax(losses, axis=0), losses)
+    behind, among = np.maximum(partial, np.nextafter(poor, np.inf)), np.minimum(partial, poor)
+    return np.where(complete[:, None], losses, np.where(stopped[:, None], behind, among))
+
+
 class WorkingSet:
     """Every trial of a short study. Of a long one: the best, the latest, the pending and a spread of the rest."""
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, spec: StudySpec, history: History) -> None:
         self._history = history
+        # Asking for early stopping is the user's word that early losses bear on final ones.
+        self._early = spec.early_stopping is not None
         self._kept = np.zeros(0, dtype=np.intp)
         self._chosen = self._read = 0  # how many changes there were at the last choice, and at the last read
 
     def read(self, rng: np.random.Generator) -> Evidence:
         history = self._history
         if len(history) <= _BEST + _RECENT + _OTHERS:
-            return Evidence.of(history, np.arange(len(history)))
+            return Evidence.of(history, np.arange(len(history)), self._early)
         if len(history.changes) - self._chosen > _CHANGES:
             self._kept, self._chosen = self._choose(rng), len(history.changes)
         else:
@@ -99,11 +118,11 @@ class WorkingSet:
                 if at == len(self._kept) or self._kept[at] != number:
                     self._kept = np.concatenate([self._kept[:at], [number], self._kept[at:]])
         self._read = len(history.changes)
-        return Evidence.of(history, self._kept)
+        return Evidence.of(history, self._kept, self._early)
 
     def _choose(self, rng: np.random.Generator) -> Indices:
         told = np.flatnonzero(self._history.state != State.IGNORED)
-        whole = Evidence.of(self._history, told)
+        whole = Evidence.of(self._history, told, early=False)
         parts = [told[-_RECENT:], told[spread(len(told), _OTHERS)], whole.pending]
         aims = 1 if whole.losses.shape[1] == 1 else 16
         if count := min(_BEST // aims, len(whole.results)):

@@ -44,8 +44,9 @@ class History:
         rows      (n, d)  the point in the unit cube, see `encoding`
         active    (n, d)  which parameters it has
         state     (n,)    one of `State`
-        losses    (n, m)  objectives signed so that lower is better: final if COMPLETE, partial or NaN if STOPPED,
-                          else NaN
+        steps     (n,)    the latest step reported, if COMPLETE, STOPPED or PENDING
+        losses    (n, m)  objectives signed so that lower is better: final if COMPLETE, partial or NaN if STOPPED or
+                          PENDING, else NaN
         excess    (n, c)  how far each constraint's metric lies past its bound; 0 or less meets it
         feasible  (n,)    complete and within every constraint
 
@@ -63,8 +64,8 @@ class History:
         self._active = np.zeros((0, encoding.dimension), dtype=bool)
         self._inside = np.zeros(0, dtype=bool)
         self._state = np.zeros(0, dtype=np.int8)
-        self._outcomes = np.zeros((0, len(self._objectives) + len(self._bounds)))
-        self._no_outcome = [math.nan] * self._outcomes.shape[1]
+        self._outcomes = np.zeros((0, 1 + len(self._objectives) + len(self._bounds)))
+        self._no_outcome = [0] + [math.nan] * (self._outcomes.shape[1] - 1)
         self._known: set[int] = set()
         self.seen: set[int] = set()
         self.changes: list[int] = []
@@ -86,12 +87,16 @@ class History:
         return self._state[: self._size]
 
     @property
+    def steps(self) -> Floats:
+        return self._outcomes[: self._size, 0]
+
+    @property
     def losses(self) -> Floats:
-        return self._outcomes[: self._size, : len(self._objectives)]
+        return self._outcomes[: self._size, 1 : 1 + len(self._objectives)]
 
     @property
     def excess(self) -> Floats:
-        return self._outcomes[: self._size, len(self._objectives) :]
+        return self._outcomes[: self._size, 1 + len(self._objectives) :]
 
     @property
     def feasible(self) -> Mask:
@@ -127,9 +132,9 @@ class History:
                 self.phases[trial.note.phase] = max(trial.number, self.phases.get(trial.note.phase, 0))
 
     def _read(self, trial: Trial) -> list[float]:
-        """Its state, then its losses and excesses."""
+        """Its state and step, then its losses and excesses."""
         state = State.IGNORED if trial.excluded or trial.cause == "lost" else _STATES[trial.state]
-        if state != State.COMPLETE and state != State.STOPPED:
+        if state != State.COMPLETE and state != State.STOPPED and not (trial.step and state == State.PENDING):
             return [state, *self._no_outcome]
         metrics = trial.metrics
         outcome = [sign * _finite(metrics.get(metric)) for metric, sign in self._objectives]
@@ -139,7 +144,7 @@ class History:
             outcome.append(math.ulp(value) if excess == 0 and not bound.holds(value) else excess)
         if state == State.COMPLETE and any(map(math.isnan, outcome)):
             return [State.IGNORED, *self._no_outcome]  # older than a metric that the study now needs
-        return [state, *outcome]
+        return [state, trial.step or 0, *outcome]
 
     def _grow(self, size: int) -> None:
         self._size = max(self._size, size)

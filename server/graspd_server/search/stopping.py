@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from graspd.spec import EarlyStopping
 
 # Heuristics.
-_EARLIEST = 1 / 15
+_EARLIEST, _SHORT_RUN = 1 / 40, 15
 _MEDIAN_GROWTH = 1.5
 _FEWEST_PEERS = {"asha": 1, "median": 3}
 
@@ -20,9 +20,11 @@ def rung_at(rule: EarlyStopping, step: int) -> int:
     return rung
 
 
-def is_telling(step: int, furthest_step: int) -> bool:
-    """The very start of a run says too little about its end, and where none has gone further it may be at the end."""
-    return _EARLIEST * furthest_step <= step < furthest_step
+def is_telling(step: int, furthest_step: int, length_known: bool) -> bool:
+    """The very start of a run says too little about its end, and at its end there is nothing left to save."""
+    if step == 1 and not (length_known and furthest_step <= _SHORT_RUN):
+        return False
+    return _EARLIEST * furthest_step <= step and not (length_known and step == furthest_step)
 
 
 def cut_off(rule: EarlyStopping, peers: NDArray[np.float64], completed: NDArray[np.bool_]) -> float:

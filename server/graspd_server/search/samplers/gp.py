@@ -24,7 +24,7 @@ _REGION_DARING = 1.25  # near the best result the model is surer than it should 
 class GpSampler(Sampler):
     def prepare(self) -> None:
         self._paper = self.spec.sampler.variant == "paper"
-        self._working_set = WorkingSet(self.history)
+        self._working_set = WorkingSet(self.spec, self.history)
         self._whole, self._near = (Acquisition(self.spec, self.encoding, self.history) for _ in range(2))
 
     def sample(self, batch: Batch, rng: np.random.Generator) -> None:

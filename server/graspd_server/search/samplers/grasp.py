@@ -34,7 +34,7 @@ class Box:
 
 class GraspSampler(Sampler):
     def prepare(self) -> None:
-        self._working_set = WorkingSet(self.history)
+        self._working_set = WorkingSet(self.spec, self.history)
         self._budget = (self.spec.max_trials or math.inf) - self.spec.confirm_trials
         self._exploration = min(10 * self.encoding.dimension, 0.1 * min(self._budget, 300))
 

@@ -23,7 +23,7 @@ _GROUP = 32  # points drawn from one pair of densities
 class TpeSampler(Sampler):
     def prepare(self) -> None:
         self._paper = self.spec.sampler.variant == "paper"
-        self._working_set = WorkingSet(self.history)
+        self._working_set = WorkingSet(self.spec, self.history)
 
     def sample(self, batch: Batch, rng: np.random.Generator) -> None:
         evidence = self._working_set.read(rng)
