@@ -19,6 +19,7 @@ TREE = {
     "x0": {"type": "float", "low": 0, "high": 1},
     "x1": {"type": "float", "low": 0, "high": 1, "when": {"kind": "a"}},
 }
+LAYERS = {f"layer{i}": {"type": "choice", "values": list("abcde")} for i in range(6)}
 
 
 @pytest.fixture
@@ -66,7 +67,7 @@ def test_a_believer_narrows_the_posterior_and_leaves_its_mean(rng):
 @pytest.mark.parametrize("options", [{}, {"turned": True}, {"trend": 2.0}, {"plain": True}], ids=str)
 @pytest.mark.parametrize("warped", [True, False])
 def test_gradients_match_finite_differences(rng, options, warped):
-    encoding = encoding_of(floats(4) | TREE)
+    encoding = encoding_of(floats(4) | TREE | LAYERS)
     kernel = Kernel(encoding, **options)
     arguments = kernel, kernel.embed(*encoding.snap(encoding.draw(20, rng))), rng.exponential(size=20), warped
     theta = kernel.prior + 0.2 * rng.standard_normal(len(kernel.prior))
@@ -81,6 +82,17 @@ def test_a_fit_finds_the_parameter_that_matters_and_a_warp_that_keeps_the_order(
     model.update(points, losses, refit=True)
     assert 10 * model.lengths[1] < min(model.lengths[[0, 2]])
     assert (np.diff(model.warp(np.sort([-1.0, *losses, 1e6]))) > 0).all()
+
+
+def test_what_a_value_does_for_some_layers_is_expected_of_another(rng):
+    encoding = encoding_of(LAYERS)
+    kernel, rows = Kernel(encoding), rng.random((30, 6))
+    rows[:, 5] = 0.5
+    model = Surrogate([kernel])
+    model.update(kernel.embed(*encoding.snap(rows)), (rows // 0.2).sum(axis=1), refit=True)
+    queries = np.column_stack([np.full((2, 5), 0.5), [0.1, 0.9]])
+    (first, last), _ = model.posterior.predict(kernel.embed(*encoding.snap(queries)))
+    assert last - first > 0.5 * model.targets.std()
 
 
 def test_the_classifier_matches_rejection_sampling(rng):

@@ -8,6 +8,7 @@ n points, d parameters in the spec's order:
     codes   (n, d)  the exact form of a point, see `axes`
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -26,7 +27,7 @@ class Encoding:
 
     `names`, `sizes` (how many values; inf for no end), `discrete`, `choice` and `coarse` (few values) have one entry
     per column. `order` lists the columns with parents first, and `conditions` maps a column to its
-    (parent, codes) pairs.
+    (parent, codes) pairs. `families` groups the columns of choices that offer the same values, as layers do.
     """
 
     def __init__(self, space: Space) -> None:
@@ -52,6 +53,7 @@ class Encoding:
             for name, parameter in space.items()
             if isinstance(parameter, ChoiceParameter) and parameter.weights
         }
+        self.families = _families(space)
         self._readers = [
             (name, axis.code, axis.code(parameter.default) if parameter.has_default else UNKNOWN)
             for (name, parameter), axis in zip(space.items(), self.axes, strict=True)
@@ -143,6 +145,15 @@ class Encoding:
             for parent, allowed in conditions:
                 codes[~(codes[:, parent, None] == allowed).any(axis=1), column] = INACTIVE
         return codes
+
+
+def _families(space: Space) -> list[list[int]]:
+    """Two choices with one list, or flags that are all yes or no, are too often alike by chance."""
+    columns = defaultdict(list)
+    for column, parameter in enumerate(space.values()):
+        if isinstance(parameter, ChoiceParameter) and parameter.size > 2:
+            columns[tuple(parameter.positions)].append(column)
+    return [family for family in columns.values() if len(family) > 2]
 
 
 def key(codes: Floats) -> int:

@@ -1,10 +1,11 @@
 """The Gaussian process's covariance, and the prior on its parameters.
 
-n trials, d parameters, of which t may be turned:
+n trials, d parameters, of which t may be turned, and g families of choices:
 
-    points  (n, f)  numbers as they are, and each choice as a corner of a simplex with sides of 1
+    points  (n, f)  numbers as they are, each choice as a corner of a simplex with sides of 1, and the sum of each
+                    family's corners, by which a value that helps one layer is expected to help the next
     x       (n, f)  points after turning and dividing by the length scales
-    θ               d log length scales, log noise, smoothness β, the warp's two, then a t×t turn
+    θ               d + g log length scales, log noise, smoothness β, the warp's two, then a t×t turn
 
     k = (1 + r + β·r²/3)·exp(−r) + trend·x·x', with r = √5·|x − x'|
 
@@ -26,16 +27,18 @@ class Kernel:
     def __init__(self, encoding: Encoding, *, trend: float = 0.0, turned: bool = False, plain: bool = False) -> None:
         self._encoding, self._trend, self._plain = encoding, trend, plain
         self._numbers, self._choices = np.flatnonzero(~encoding.choice), np.flatnonzero(encoding.choice)
-        self._corners = [_corners(int(size)) for size in encoding.sizes[self._choices]]
-        choices = np.repeat(self._choices, [corners.shape[1] for corners in self._corners])
-        self._column = np.concatenate([self._numbers, choices])
+        self._corners = {int(c): _corners(int(encoding.sizes[c])) for c in self._choices}
+        self._families = [] if plain else encoding.families
+        d, g = encoding.dimension, len(self._families)
+        widths = [self._corners[c].shape[1] for c in [*self._corners, *(family[0] for family in self._families)]]
+        self._column = np.append(self._numbers, np.repeat(np.append(self._choices, np.arange(d, d + g)), widths))
         fine = [i for i, c in enumerate(self._numbers) if not encoding.coarse[c] and c not in encoding.conditions]
         self.turned = np.array(fine if turned and 2 <= len(fine) <= _TURNED else [], dtype=np.intp)
-        d, t = encoding.dimension, len(self.turned)
+        t, s = len(self.turned), d + g
         self._off_diagonal = 1 - np.eye(t)
-        self.lengths, self.noise, self.smoothness = slice(d), d, d + 1
-        self.warp, self.turn = slice(d + 2, d + 4), slice(d + 4, None)
-        lengths = np.log(0.3 * np.sqrt(d) * np.where(encoding.choice, 5.0, 1.0))
+        self.lengths, self._scales, self.noise, self.smoothness = slice(d), slice(s), s, s + 1
+        self.warp, self.turn = slice(s + 2, s + 4), slice(s + 4, None)
+        lengths = np.log(0.3 * np.sqrt(d) * np.append(np.where(encoding.choice, 5.0, 1.0), [8.0] * g))
         # The prior's mode and its deviation there, then the bounds.
         table = [
             *((length, 0.85, length - 7, length + 6) for length in lengths),
@@ -54,16 +57,17 @@ class Kernel:
         cost, slope = 0.5 * gap**2, gap.copy()
         # An inverse length has a gamma prior. A very short scale explains any few results, so it needs much more
         # evidence than a very long one, which only says that the parameter hardly matters.
-        inverse = np.exp(-gap[self.lengths])
-        cost[self.lengths], slope[self.lengths] = inverse + gap[self.lengths], 1 - inverse
+        inverse = np.exp(-gap[self._scales])
+        cost[self._scales], slope[self._scales] = inverse + gap[self._scales], 1 - inverse
         return float(cost @ self._precisions), slope * self._precisions
 
     def embed(self, rows: Floats, active: Mask) -> Floats:
         if not self._choices.size:
             return rows - 0.5
         indices = self._encoding.indices(rows, self._choices)
-        corners = zip(self._corners, indices.T, self._choices, strict=True)
-        return np.hstack([rows[:, self._numbers] - 0.5, *(table[i] * active[:, c, None] for table, i, c in corners)])
+        corners = {c: self._corners[c][i] * active[:, c, None] for c, i in zip(self._corners, indices.T, strict=True)}
+        sums = (np.sum([corners[c] for c in family], axis=0) for family in self._families)
+        return np.hstack([rows[:, self._numbers] - 0.5, *corners.values(), *sums])
 
     def scale(self, points: Floats, theta: Floats) -> Floats:
         if t := len(self.turned):
@@ -104,7 +108,7 @@ class Kernel:
         by_x = pull @ x - pull.sum(axis=1)[:, None] * x
         if self._trend:
             by_x += self._trend * w @ x
-        gradient[self.lengths] = -np.bincount(self._column, np.einsum("ij,ij->j", x, by_x))
+        gradient[self._scales] = -np.bincount(self._column, np.einsum("ij,ij->j", x, by_x))
         gradient[self.noise] = 0.5 * np.exp(theta[self.noise]) * w.trace()
         if self.turned.size:
             by_turn = points[:, self.turned].T @ by_x[:, self.turned] * np.exp(-theta[self._column[self.turned]])
