@@ -24,7 +24,7 @@ def open_study(
             points = encoding.to_codes(rows)
         else:
             # Bounds are chosen to be generous, so the first points keep away from them.
-            points = encoding.to_codes(np.where(encoding.choice, rows, 0.5 + 0.7 * (rows - 0.5)))
+            points = encoding.to_codes(np.where(encoding.choice, rows, 0.5 + 0.6 * (rows - 0.5)))
             points[:1] = encoding.mask(encoding.centre(rows[0])[None])
         if not batch.offer_codes(points[first:], origin, note, limit=size):
             return

@@ -38,13 +38,19 @@ class Kernel:
         self._off_diagonal = 1 - np.eye(t)
         self.lengths, self._scales, self.noise, self.smoothness = slice(d), slice(s), s, s + 1
         self.warp, self.turn = slice(s + 2, s + 4), slice(s + 4, None)
-        lengths = np.log(0.3 * np.sqrt(d) * np.append(np.where(encoding.choice, 5.0, 1.0), [8.0] * g))
+        factors = np.append(np.select([encoding.choice, encoding.coarse], [5.0, 1.25], 1.0), [8.0] * g)
+        doubts = np.full(s, 0.85)
+        for family in self._families:
+            factors[family], doubts[family] = 10.0, 0.5  # their sum takes over a part of what they do
+        lengths = np.log(0.3 * np.sqrt(d) * factors)
+        # What lies between the values of a short list goes unseen, and looks like noise.
+        noise = 1e-3 * 5 ** encoding.coarse.mean()
         # The prior's mode and its deviation there, then the bounds.
         table = [
-            *((length, 0.85, length - 7, length + 6) for length in lengths),
-            (np.log(1e-3), 2.5, np.log(1e-8), 1.0),
+            *((length, doubt, length - 7, length + 6) for length, doubt in zip(lengths, doubts, strict=True)),
+            (np.log(noise), 2.5, np.log(1e-8), 1.0),
             (0.7, 0.4, 0.0, 1.0),
-            (np.log(0.5), 1.5, np.log(0.02), 5.0),
+            (np.log(0.5), 1.5, np.log(0.12), 5.0),
             (0.2, 0.6, -2.0, 2.0),
             *[(0.0, 1 / np.sqrt(t or 1), -10.0, 10.0)] * t**2,
         ]

@@ -47,4 +47,4 @@ class Surrogate:
         start = 0.65 * self._thetas[index] + 0.35 * kernel.prior
         cost, self._thetas[index] = fit(start, kernel, points, u, self._warped)
         # A turn fits chance patterns easily, so each of its angles must earn its place.
-        return cost + (1.8 + 0.9 * t * (t - 1) / 2 if t else 0)
+        return cost + (1.3 + 0.65 * t * (t - 1) / 2 if t else 0)

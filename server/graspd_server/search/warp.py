@@ -18,7 +18,7 @@ class Scale:
         above = self._values[self._values > self._least] - self._least
         self._unit = max(above[len(above) // 2], 1e-100) if above.size else max(abs(self._least), 1.0)
         ranks = np.searchsorted(self._values, self._values) / len(y)
-        self._caps = 1 + 5 * np.maximum(2 * ranks - 1, 0) if capped else np.full(len(y), 1e50)
+        self._caps = 1 + 9 * np.maximum(2 * ranks - 1, 0) if capped else np.full(len(y), 1e50)
 
     def __call__(self, y: Floats) -> Floats:
         beyond = np.maximum(y - self._values[-1], 0) / self._unit

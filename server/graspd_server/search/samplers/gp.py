@@ -15,7 +15,7 @@ from graspd_server.search.evidence import Evidence, WorkingSet
 from graspd_server.search.samplers.base import Sampler
 
 # These sizes, like the constants below, are heuristic.
-_START = 5  # results before the first model
+_START, _DESIGN = 4, 8  # results before the first model, and points that are spread evenly until then
 _MODELLED = 128  # results in one model
 _GROUP = 128  # points chosen from one fit
 _REGION_DARING = 1.25  # near the best result the model is surer than it should be
@@ -33,7 +33,7 @@ class GpSampler(Sampler):
             return
         # Where most trials fail, one result will do, so that the model of failures can start to help.
         if len(evidence.results) < (1 if len(evidence.failed) >= _START or self._paper else _START):
-            return open_study(batch, self.encoding, self.seed, "gp")
+            return open_study(batch, self.encoding, self.seed, "gp", size=_DESIGN)
         while (count := min(batch.missing, _GROUP)) and self._choose(batch, evidence, count, rng):
             pass
 
@@ -127,7 +127,7 @@ class GpSampler(Sampler):
             reach = 2 * ranked_rows[: len(ranked_rows) // 2].std(axis=0) + 1e-12
         else:
             lengths = acquisition.objectives[0].lengths
-            reach = 0.2 * np.sqrt(20 / len(ranked_rows)) * (lengths / np.exp(np.log(lengths).mean())) ** 0.3
+            reach = 0.2 * (20 / len(ranked_rows)) ** 0.3 * (lengths / np.exp(np.log(lengths).mean())) ** 0.3
         return np.where(self.encoding.choice, 1.0, np.maximum(reach, 1 / self.encoding.sizes))
 
     def _aversion(self, trials: int) -> Floats:
@@ -144,6 +144,6 @@ class GpSampler(Sampler):
         best = ranked_rows[: max(3, len(ranked_rows) // 4)]
         applies = not (self._paper or self.encoding.conditions) and len(self.spec.objective) == 1
         fine = ~(self.encoding.choice | self.encoding.coarse)
-        strength = 0.3 * applies * min(1.0, max(0.0, 2 - trials / 35))
+        strength = 0.28 * applies * min(1.0, max(0.0, 2 - trials / 50))
         pull = strength * fine / (best.var(axis=0) + 0.08 / len(best)) / np.sqrt(self.encoding.dimension)
         return best.mean(axis=0), pull
