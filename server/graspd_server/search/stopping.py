@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from graspd.spec import EarlyStopping
 
 # Heuristics.
-_EARLIEST, _SHORT_RUN = 1 / 40, 15
+_FIRST_STEP, _EARLIEST, _EARLIEST_IF_SHORT = 3, 1 / 40, 1 / 15
 _MEDIAN_GROWTH = 1.5
 _FEWEST_PEERS = {"asha": 1, "median": 3}
 
@@ -22,9 +22,10 @@ def rung_at(rule: EarlyStopping, step: int) -> int:
 
 def is_telling(step: int, furthest_step: int, length_known: bool) -> bool:
     """The very start of a run says too little about its end, and at its end there is nothing left to save."""
-    if step == 1 and not (length_known and furthest_step <= _SHORT_RUN):
-        return False
-    return _EARLIEST * furthest_step <= step and not (length_known and step == furthest_step)
+    earliest = max(_FIRST_STEP, _EARLIEST * furthest_step)
+    if not length_known:
+        return earliest <= step
+    return min(earliest, _EARLIEST_IF_SHORT * furthest_step) <= step < furthest_step
 
 
 def cut_off(rule: EarlyStopping, peers: NDArray[np.float64], completed: NDArray[np.bool_]) -> float:
