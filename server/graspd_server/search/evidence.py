@@ -89,7 +89,7 @@ class Evidence:
 
 def _guess_final(losses: Floats, complete: Mask, stopped: Mask) -> Floats:
     """A stopped trial ranks behind most complete ones, whatever its partial loss. A running one has passed the
-    rungs and is still improving, so it ranks no lower than they do."""
+    rungs and may yet improve, so it ranks no lower than the poorer complete ones."""
     poor = np.quantile(losses[complete if complete.any() else ~stopped], 0.9, axis=0)
     partial = np.where(np.isnan(losses), np.nanmax(losses, axis=0), losses)
     behind, among = np.maximum(partial, np.nextafter(poor, np.inf)), np.minimum(partial, poor)
