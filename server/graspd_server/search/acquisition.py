@@ -43,7 +43,7 @@ class Acquisition:
             self._refit_at = evidence.total + min(max(evidence.total**2 / _REFIT_SCALE, 1), _REFIT_MOST)
         for model, losses in zip(self.objectives, evidence.losses.T, strict=True):
             model.update(points, losses, refit)
-        known = evidence.complete | ~evidence.complete.any()  # a stopped trial's constraints are only a guess
+        known = evidence.complete | ~evidence.complete.any()  # a partial result's constraints are only a guess
         for model, excess in zip(self._constraints, evidence.excess.T, strict=True):
             model.update(points[known], excess[known], refit)
         self._limits = [(model, model.warp(np.zeros(1))) for model in self._constraints]
