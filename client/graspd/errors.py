@@ -1,5 +1,6 @@
 """One exception tree. The coordinator sends these as RFC 9457 problems and the client raises them again."""
 
+import re
 from typing import Any
 
 _URN = "urn:graspd:"
@@ -72,6 +73,11 @@ class TooLarge(GraspdError):
 
 class Invalid(GraspdError):
     status, kind = 422, "invalid"
+
+    def refused_trial(self) -> tuple[int, str] | None:
+        """If one of the trials sent to be added is at fault: its position among them, and the cause without it."""
+        prefix = re.match(r"trials\.(\d+)[.: ]*", str(self))
+        return (int(prefix[1]), str(self)[prefix.end() :]) if prefix else None
 
 
 class Unavailable(GraspdError):

@@ -91,7 +91,10 @@ def add(
         try:
             added = study.add([{"params": point, "value": value, "metrics": metrics, "repeat": repeat}])
         except Invalid as error:
-            raise Invalid(str(error).removeprefix("trials.0").lstrip(".: ")) from None
+            if not (refused := error.refused_trial()):
+                raise
+            _, cause = refused
+            raise Invalid(cause) from None
     print(f"Added trial {added.numbers[0]}" if added.numbers else "The study has this point; --repeat adds it again")
 
 

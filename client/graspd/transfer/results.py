@@ -65,12 +65,10 @@ class Results:
             # Sent once: a retry after a lost reply would add every trial again.
             reply = study.connection.request("POST", f"{study.path}/trials", body, wait=600, retry_seconds=0)
         except Invalid as error:
-            prefix, _, rest = str(error.extra.get("field")).partition(".")
-            if prefix != "trials" or not rest:
+            if not (refused := error.refused_trial()):
                 raise
-            position = rest.partition(".")[0]
-            cause = str(error).removeprefix(f"trials.{position}").lstrip(".: ")
-            raise Invalid(f"{self.places[int(position)]}: {cause}") from None
+            position, cause = refused
+            raise Invalid(f"{self.places[position]}: {cause}") from None
         return len(Added.model_validate_json(reply).numbers)
 
 
