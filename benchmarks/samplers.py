@@ -14,12 +14,13 @@ from benchmarks.arena import thinking, tradeoffs
 from benchmarks.arena.contenders import CONTENDERS
 from benchmarks.arena.play import PEERS, Runs, load, record
 from benchmarks.arena.plot import convergence
-from benchmarks.arena.score import cell, curves, duel, print_table
+from benchmarks.arena.score import cell, curves, duel, interval, print_table
 from benchmarks.arena.suites import SUITES
 
 OURS = ("auto", "tpe", "grasp")
 RIVALS = ("optuna-gp", "optuna-tpe", "hyperopt", "random")
 ON_SOME = "hebo"  # too slow to run on every problem
+SEEDS = 50
 # Each setting's folder of recorded peers, then its suite, trials, workers and seeds.
 SETTINGS = {
     "1-worker": ("standard", 100, 1, 5),
@@ -40,10 +41,11 @@ def trials(folder: Path) -> None:
         peers, rows = [load(PEERS / f"{name}.jsonl") for name in rivals], []
         families = sorted({name.split("/")[0] for name in SUITES[suite]})
         for name in OURS:
-            runs = ours(folder, name, suite, 20)
+            runs = ours(folder, name, suite, SEEDS)
             duels = [duel(runs, peer) for peer in peers]
             rows.append([name, *map(cell, duels)])
             if name == "auto":
+                rows.append(["auto, 90% interval", *(interval(runs, peer) for peer in peers)])
                 rows += [[f"auto, {family}", *(cell(each, family) for each in duels)] for family in families]
         print_table([f"{suite}: speed-up (ends ahead)", *rivals], rows)
 
@@ -90,7 +92,7 @@ def several(folder: Path) -> None:
 
 
 def plot(folder: Path) -> None:
-    sides = {name: ours(folder, name, "standard", 20) for name in OURS}
+    sides = {name: ours(folder, name, "standard", SEEDS) for name in OURS}
     sides |= {name: load(PEERS / f"{name}.jsonl") for name in RIVALS}
     convergence(sides, Path(__file__).parents[1] / "docs" / "benchmarks" / "samplers.png")
 

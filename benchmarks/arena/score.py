@@ -1,5 +1,6 @@
 """How many trials does one optimizer need to match another?"""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -46,15 +47,27 @@ def centre_loss(problem: Problem) -> float:
 
 def duel(ours: Runs, theirs: Runs) -> dict[str, tuple[float, float]]:
     """Speed-up and share of runs ending ahead, on each problem that both sides have run."""
-    results = {}
+    return {name: (speedup(a, b), ends_ahead(a, b)) for name, a, b in _shared(ours, theirs)}
+
+
+def interval(ours: Runs, theirs: Runs) -> str:
+    """Where the mean speed-up lies in 90% of redraws of both sides' runs, on these same problems."""
+    rng = np.random.default_rng(0)
+    redrawn = [
+        [speedup(rng.choice(a, len(a)), rng.choice(b, len(b))) for _ in range(400)] for _, a, b in _shared(ours, theirs)
+    ]
+    low, high = np.quantile(gmean(redrawn), [0.05, 0.95])
+    return f"{low:.2f} to {high:.2f}"
+
+
+def _shared(ours: Runs, theirs: Runs) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     for name in (name for name in ours if name in theirs):
         settings = {(run["budget"], run["workers"]) for run in ours[name] + theirs[name]}
         if len(settings) > 1:
             raise SystemExit(f"{name}: both sides need the same budget and number of workers")
         free = centre_loss(PROBLEMS[name]()) if name in PROBLEMS else np.inf
         a, b = (np.minimum(curves(side[name], ours[name][0]["budget"]), free) for side in (ours, theirs))
-        results[name] = speedup(a, b), ends_ahead(a, b)
-    return results
+        yield name, a, b
 
 
 def cell(results: dict[str, tuple[float, float]], prefix: str = "") -> str:
