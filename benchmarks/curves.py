@@ -4,7 +4,8 @@ import itertools
 import warnings
 import zlib
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -32,6 +33,7 @@ OPEN_SPACE = {
     "solver": {"type": "choice", "values": ["adam", "sgd"]},
     "momentum": {"type": "float", "low": 0.0, "high": 0.99, "when": {"solver": ["sgd"]}},
 }
+DIVERGED = 1e30  # the loss of a network that has blown up
 CACHE = Path(__file__).parent / ".cache"
 
 
@@ -59,11 +61,14 @@ def _train(dataset, epochs, params, seed):
     for _ in range(epochs):
         with warnings.catch_warnings(action="ignore"):
             if regression:
-                loss = np.mean((model.partial_fit(x_train, y_train).predict(x_valid) - y_valid) ** 2)
+                # This raises once the weights have overflowed, and the prediction then shows it.
+                with suppress(ValueError):
+                    model.partial_fit(x_train, y_train)
+                loss = np.mean((model.predict(x_valid) - y_valid) ** 2)
             else:
                 chances = model.partial_fit(x_train, y_train, classes=np.unique(y_train)).predict_proba(x_valid)
                 loss = -np.log(chances[np.arange(len(y_valid)), y_valid].clip(1e-7)).mean()
-        yield float(loss)
+        yield min(DIVERGED, float(loss))
 
 
 def replayed(dataset, epochs=40):
@@ -84,7 +89,12 @@ def live(dataset, epochs=100):
     return Task(OPEN_SPACE, epochs, lambda p: _train(dataset, epochs, p, zlib.crc32(repr(sorted(p.items())).encode())))
 
 
+def at_best_epoch(task):
+    """The same training, by a script that keeps its best checkpoint and reports that one's loss."""
+    return replace(task, curve=lambda p: itertools.accumulate(task.curve(p), min))
+
+
 SUITES = {
     "grid": {name: partial(replayed, name) for name in ("digits", "breast_cancer", "diabetes", "wine")},
-    "live": {name: partial(live, name) for name in ("digits", "breast_cancer")},
+    "live": {name: partial(live, name) for name in ("digits", "breast_cancer", "diabetes")},
 }

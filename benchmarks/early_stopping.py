@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 import graspd
 from benchmarks.arena.contenders import Optuna
 from benchmarks.arena.score import cell, ends_ahead, print_table, speedup
-from benchmarks.curves import SUITES
+from benchmarks.curves import SUITES, at_best_epoch
 
 WORKERS = 4
 FULL_TRIALS = 40  # the budget is this many trials' worth of epochs
@@ -72,13 +72,15 @@ def main():
     parser.add_argument("suite", choices=SUITES)
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--rules", nargs="+", default=["asha", "median"])
+    parser.add_argument("--best-epoch", action="store_true", help="score a trial by its best epoch, not its last")
     arguments = parser.parse_args()
     sides = {rule: partial(run_graspd, rule) for rule in arguments.rules}
     sides |= {"none": partial(run_graspd, None), "Optuna": run_optuna}
     duels = {(rule, other): {} for rule in arguments.rules for other in ("none", "Optuna")}
     for dataset, make in SUITES[arguments.suite].items():
         with threadpool_limits(1):
-            task, seeds = make(), range(100, 100 + arguments.seeds)
+            task = at_best_epoch(make()) if arguments.best_epoch else make()
+            seeds = range(100, 100 + arguments.seeds)
             runs = {name: np.array([run(task, seed) for seed in seeds]) for name, run in sides.items()}
         for (rule, other), results in duels.items():
             results[dataset] = speedup(runs[rule], runs[other]), ends_ahead(runs[rule], runs[other])
