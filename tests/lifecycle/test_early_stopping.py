@@ -31,12 +31,49 @@ def test_poor_trials_stop_and_good_ones_finish(client, rule, sign, stride):
 
 def test_a_partial_loss_never_passes_for_a_final_one(client):
     study = client.create_study(spec(early_stopping="asha"))
-    for _ in range(4):
-        train(study, lambda step: step)
+    silent, running = study.ask(count=2).trials
+    study.tell(silent.number, 9)
+    report(study, running, {1: 1, 5: 1})
     assert train(study, lambda step: 2) == 1
     with pytest.raises(ResultConflict):
-        study.tell(4, 2)
+        study.tell(2, 2)
     assert study.best.value == 9
+
+
+def overfitting(step):
+    return 9 / step + step / 10
+
+
+def steady(step):
+    return 9 / step
+
+
+@pytest.mark.parametrize("rule", ["asha", "median"])
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize(("curve", "spared"), [(overfitting, True), (steady, False)])
+def test_a_slower_start_is_spared_where_runs_overfit(client, rule, sign, curve, spared):
+    study = client.create_study(spec(early_stopping=rule, objective={"goal": "minimize" if sign > 0 else "maximize"}))
+    for _ in range(3):
+        train(study, lambda step: sign * curve(step), range(1, 41))
+    assert (train(study, lambda step: sign * curve(step / 2), range(1, 41)) is None) == spared
+    assert study.best.number == (3 if spared else 0)
+    assert train(study, lambda step: sign * curve(step / 8), range(1, 41)) in (3, 4)
+
+
+def test_a_slow_starter_stops_once_it_falls_too_far_behind(client):
+    study = client.create_study(spec(early_stopping="asha"))
+    train(study, overfitting, range(1, 41))
+    assert train(study, lambda step: 8, range(1, 41)) == 9
+    # The best run had passed its final loss by step 3, so step 9 is held to its step 1.43, between 9.1 and 3.3.
+    assert study.trial(1).stop_reason.startswith("asha: value was 8 at step 9, where going on took 7.19")
+
+
+def test_an_excluded_run_spares_no_one(client):
+    study = client.create_study(spec(early_stopping="asha"))
+    for curve in (overfitting, steady):
+        train(study, curve, range(1, 41))
+    study.exclude(0)
+    assert train(study, lambda step: 4, range(1, 41)) == 3
 
 
 def test_no_trial_stops_at_its_last_step_or_before_min_step(client):

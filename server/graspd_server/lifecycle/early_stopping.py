@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from graspd.wire import Report, Trial
-from graspd_server.search.stopping import cut_off, is_telling, rung_at
+from graspd_server.search.stopping import Run, cut_off, is_telling, rung_at, rungs_up_to, slow_cut_off
 from graspd_server.store.ledger import Ledger
 
-# Bounds the cost of a decision, however large the study.
-_PEERS = 200
+# These bound the cost of a decision, however large the study.
+_PEERS, _LEADERS = 200, 20
 
 
 def judge(ledger: Ledger, trial: Trial, previous_step: int, reports: Sequence[Report]) -> str | None:
@@ -38,6 +38,9 @@ def judge(ledger: Ledger, trial: Trial, previous_step: int, reports: Sequence[Re
         return None
     peers = ledger.rung(rung, besides=trial.number, limit=_PEERS)
     limit = cut_off(rule, np.array([each for each, _ in peers]), np.array([s == "complete" for _, s in peers], bool))
+    if loss > limit:
+        leaders = ledger.leaders(list(rungs_up_to(rule, progress.furthest_step)), limit=_LEADERS)
+        limit = max(limit, slow_cut_off([Run(*each) for each in leaders], rung, progress.furthest_step))
     if loss <= limit:
         return None
     shown = "not finite" if loss == sys.float_info.max else f"{objective.sign * loss:.6g}"

@@ -39,6 +39,19 @@ _RUNG = (
     .order_by(rungs.c.number.desc())
     .limit(bindparam("limit"))
 )
+_LEADERS = (
+    select(trials.c.number, trials.c.loss)
+    .where(trials.c.study_id == _STUDY, trials.c.loss.is_not(None))
+    .order_by(trials.c.loss, trials.c.number)
+    .limit(bindparam("limit"))
+    .subquery()
+)
+_LEADERS_RUNGS = (
+    select(_LEADERS, rungs.c.rung, rungs.c.loss)
+    .join(rungs, rungs.c.number == _LEADERS.c.number)
+    .where(rungs.c.study_id == _STUDY, rungs.c.rung.in_(_KEYS))
+    .order_by(_LEADERS.c.loss, _LEADERS.c.number, rungs.c.rung)
+)
 # Bounds the memory that a large import or a scan takes.
 _ROWS_AT_ONCE = 2_000
 
@@ -183,6 +196,14 @@ class Ledger:
         """The loss there, and the state now, of the latest other trials to reach a rung."""
         values = {"study": self.study.id, "rung": rung, "number": besides, "limit": limit}
         return [(loss, state) for loss, state in self.reader.connection.execute(_RUNG, values)]
+
+    def leaders(self, at: list[int], *, limit: int) -> list[tuple[float, dict[int, float]]]:
+        """The final loss of the best trials, best first, and their losses at these rungs, where reported."""
+        found: dict[int, tuple[float, dict[int, float]]] = {}
+        values = {"study": self.study.id, "keys": at, "limit": limit}
+        for number, final, rung, loss in self.reader.connection.execute(_LEADERS_RUNGS, values):
+            found.setdefault(number, (final, {}))[1][rung] = loss
+        return list(found.values())
 
     def save_ask(self, key: str, attempts: list[tuple[int, str]]) -> None:
         self._put(asks, key=key, attempts=to_json(attempts).decode())
