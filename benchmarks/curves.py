@@ -47,15 +47,15 @@ class Task:
 
 
 @cache
-def _split(dataset):
+def _split(dataset, split):
     x, y = getattr(datasets, f"load_{dataset}")(return_X_y=True)
     y = (y - y.mean()) / y.std() if dataset == "diabetes" else y
     x = StandardScaler().fit_transform(x).astype(np.float32)
-    return train_test_split(x, y, train_size=min(700, int(0.6 * len(x))), random_state=0)
+    return train_test_split(x, y, train_size=min(700, int(0.6 * len(x))), random_state=split)
 
 
-def _train(dataset, epochs, params, seed):
-    x_train, x_valid, y_train, y_valid = _split(dataset)
+def _train(dataset, epochs, params, seed, split=0):
+    x_train, x_valid, y_train, y_valid = _split(dataset, split)
     regression = dataset == "diabetes"
     model = (MLPRegressor if regression else MLPClassifier)(**params, random_state=np.random.RandomState(seed))
     for _ in range(epochs):
@@ -71,12 +71,12 @@ def _train(dataset, epochs, params, seed):
         yield min(DIVERGED, float(loss))
 
 
-def replayed(dataset, epochs=40):
+def replayed(dataset, split=0, epochs=40):
     """Every cell of the grid is trained on first use, and its curve kept."""
-    path = CACHE / f"{dataset}.npy"
+    path = CACHE / f"{dataset}-{split}.npy"
     if not path.exists():
         cells = (dict(zip(GRID, cell, strict=True)) for cell in itertools.product(*GRID.values()))
-        trained = [list(_train(dataset, epochs, cell, seed)) for seed, cell in enumerate(cells)]
+        trained = [list(_train(dataset, epochs, cell, seed, split)) for seed, cell in enumerate(cells)]
         CACHE.mkdir(exist_ok=True)
         np.save(path, np.reshape(trained, (*map(len, GRID.values()), epochs)))
     curves = np.load(path)
@@ -96,5 +96,7 @@ def at_best_epoch(task):
 
 SUITES = {
     "grid": {name: partial(replayed, name) for name in ("digits", "breast_cancer", "diabetes", "wine")},
+    # Which rows are held back decides how soon a network overfits. No rule may be tuned on these.
+    "held-out": {name: partial(replayed, name, 7) for name in ("digits", "breast_cancer", "diabetes", "wine", "iris")},
     "live": {name: partial(live, name) for name in ("digits", "breast_cancer", "diabetes")},
 }
