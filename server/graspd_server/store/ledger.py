@@ -15,7 +15,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from graspd.spec import StudySpec
 from graspd.wire import Metrics, Trial, TrialState, Worker
-from graspd_server.store.reader import Reader
+from graspd_server.store.reader import BEST, Reader
 from graspd_server.store.records import Progress, StudyRecord, digest
 from graspd_server.store.tables import asks, logs, rungs, specs, steps, studies, trials, workers
 
@@ -39,13 +39,7 @@ _RUNG = (
     .order_by(rungs.c.number.desc())
     .limit(bindparam("limit"))
 )
-_LEADERS = (
-    select(trials.c.number, trials.c.loss)
-    .where(trials.c.study_id == _STUDY, trials.c.loss.is_not(None))
-    .order_by(trials.c.loss, trials.c.number)
-    .limit(bindparam("limit"))
-    .subquery()
-)
+_LEADERS = BEST.with_only_columns(trials.c.number, trials.c.loss).subquery()
 _LEADERS_RUNGS = (
     select(_LEADERS, rungs.c.rung, rungs.c.loss)
     .join(rungs, rungs.c.number == _LEADERS.c.number)

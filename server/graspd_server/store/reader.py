@@ -48,7 +48,7 @@ _TRIAL = _TRIALS.where(trials.c.number == bindparam("number"))
 _NUMBERED = _TRIALS.where(trials.c.number.in_(bindparam("keys", expanding=True)))
 _PAGE = _TRIALS.where(trials.c.number > bindparam("after")).order_by(trials.c.number).limit(bindparam("limit"))
 _STATE_PAGE = _PAGE.where(trials.c.state == bindparam("state"))
-_BEST = _TRIALS.where(trials.c.loss.is_not(None)).order_by(trials.c.loss, trials.c.number).limit(bindparam("limit"))
+BEST = _TRIALS.where(trials.c.loss.is_not(None)).order_by(trials.c.loss, trials.c.number).limit(bindparam("limit"))
 _CHANGES = (
     _TRIALS.where(tuple_(trials.c.revision, trials.c.number) > tuple_(bindparam("revision"), bindparam("number")))
     .order_by(trials.c.revision, trials.c.number)
@@ -150,7 +150,7 @@ class Reader:
         return self.connection.scalars(_CHANGES, {"study": study, **cursor._asdict(), "limit": limit}).all()
 
     def best(self, study: int, limit: int) -> list[Trial]:
-        documents = self.connection.scalars(_BEST, {"study": study, "limit": limit})
+        documents = self.connection.scalars(BEST, {"study": study, "limit": limit})
         return [Trial.model_validate_json(text) for text in documents]
 
     def overdue(self) -> dict[str, list[int]]:
