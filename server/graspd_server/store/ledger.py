@@ -31,21 +31,17 @@ _REPEATS = (
 )
 _ASKS = select(asks.c.key, asks.c.attempts).where(asks.c.study_id == _STUDY, asks.c.key.in_(_KEYS))
 _WORKERS = select(workers.c.document).where(workers.c.study_id == _STUDY, workers.c.name.in_(_KEYS))
+# Subqueries, not joins: until PostgreSQL has analysed a study, a join reads all of it for each row.
+_SAME_TRIAL = (trials.c.study_id == rungs.c.study_id) & (trials.c.number == rungs.c.number)
+_PEER_STATE = select(trials.c.state).where(_SAME_TRIAL, ~trials.c.excluded).scalar_subquery()
 _RUNG = (
-    select(rungs.c.loss, trials.c.state)
-    .join(trials, (trials.c.study_id == rungs.c.study_id) & (trials.c.number == rungs.c.number))
+    select(rungs.c.loss, _PEER_STATE)
     .where(rungs.c.study_id == _STUDY, rungs.c.rung == bindparam("rung"), rungs.c.number != bindparam("number"))
-    .where(~trials.c.excluded)
+    .where(_PEER_STATE.is_not(None))
     .order_by(rungs.c.number.desc())
     .limit(bindparam("limit"))
 )
-_LEADERS = BEST.with_only_columns(trials.c.number, trials.c.loss).subquery()
-_LEADERS_RUNGS = (
-    select(_LEADERS, rungs.c.rung, rungs.c.loss)
-    .join(rungs, rungs.c.number == _LEADERS.c.number)
-    .where(rungs.c.study_id == _STUDY, rungs.c.rung.in_(_KEYS))
-    .order_by(_LEADERS.c.loss, _LEADERS.c.number, rungs.c.rung)
-)
+_RUNG_LOSS = select(rungs.c.loss).where(_SAME_TRIAL)
 # Bounds the memory that a large import or a scan takes.
 _ROWS_AT_ONCE = 2_000
 
@@ -193,11 +189,13 @@ class Ledger:
 
     def leaders(self, at: list[int], *, limit: int) -> list[tuple[float, dict[int, float]]]:
         """The final loss of the best trials, best first, and their losses at these rungs, where reported."""
-        found: dict[int, tuple[float, dict[int, float]]] = {}
-        values = {"study": self.study.id, "keys": at, "limit": limit}
-        for number, final, rung, loss in self.reader.connection.execute(_LEADERS_RUNGS, values):
-            found.setdefault(number, (final, {}))[1][rung] = loss
-        return list(found.values())
+        columns = (_RUNG_LOSS.where(rungs.c.rung == rung).scalar_subquery() for rung in at)
+        query = BEST.with_only_columns(trials.c.loss, *columns)
+        found = []
+        for final, *losses in self.reader.connection.execute(query, {"study": self.study.id, "limit": limit}):
+            if reported := {rung: loss for rung, loss in zip(at, losses, strict=True) if loss is not None}:
+                found.append((final, reported))
+        return found
 
     def save_ask(self, key: str, attempts: list[tuple[int, str]]) -> None:
         self._put(asks, key=key, attempts=to_json(attempts).decode())
