@@ -2,6 +2,7 @@
 
 import argparse
 from functools import partial
+from itertools import repeat
 
 import numpy as np
 import optuna
@@ -26,6 +27,19 @@ def graspd_trial(study, task, rule):
         yield None
         if rule and study.heartbeat(trial.number, attempt=trial.attempt, step=epoch, metrics={"value": loss}).reason:
             return
+
+
+def foreseeing_trial(study, task, epoch, finals):
+    """No real rule can do this. At `epoch` the final loss is revealed, and only a new best pays for the rest."""
+    (trial,) = study.ask().trials
+    *_, final = task.curve(trial.params)
+    yield from repeat(None, epoch - 1)
+    is_best = final < min(finals, default=np.inf)
+    finals.append(final)
+    if is_best:
+        yield from repeat(None, task.epochs - epoch)
+    study.tell(trial.number, final)
+    yield final if is_best else None
 
 
 def optuna_trial(peer, task, trained):
@@ -60,6 +74,12 @@ def run_graspd(rule, task, seed):
         return play(partial(graspd_trial, study, task, rule), FULL_TRIALS * task.epochs)
 
 
+def run_foreseeing(epoch, task, seed):
+    with graspd.open() as client:
+        study = client.create_study({"name": "s", "space": task.space, "seed": seed})
+        return play(partial(foreseeing_trial, study, task, epoch, []), FULL_TRIALS * task.epochs)
+
+
 def run_optuna(task, seed):
     pruner = optuna.pruners.HyperbandPruner(max_resource=task.epochs)
     # Hyperband draws its brackets from the study's name.
@@ -71,12 +91,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suite", choices=SUITES)
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--rules", nargs="+", default=["asha", "median"])
+    parser.add_argument("--rules", nargs="*", default=["asha", "median"])
+    parser.add_argument("--foresight", nargs="+", type=int, default=[], help="epochs at which the end is revealed")
     parser.add_argument("--best-epoch", action="store_true", help="score a trial by its best epoch, not its last")
     arguments = parser.parse_args()
     sides = {rule: partial(run_graspd, rule) for rule in arguments.rules}
+    sides |= {f"foresight at {epoch}": partial(run_foreseeing, epoch) for epoch in arguments.foresight}
+    duels = {(rule, other): {} for rule in sides for other in ("none", "Optuna")}
     sides |= {"none": partial(run_graspd, None), "Optuna": run_optuna}
-    duels = {(rule, other): {} for rule in arguments.rules for other in ("none", "Optuna")}
     for dataset, make in SUITES[arguments.suite].items():
         with threadpool_limits(1):
             task = at_best_epoch(make()) if arguments.best_epoch else make()
