@@ -6,13 +6,13 @@ from tests.support import LINE, spec
 pytestmark = pytest.mark.both_databases
 
 
-def train(study, curve, steps=range(1, 10), trial=None):
-    """The step at which it was stopped, or None."""
+def train(study, curve, steps=range(1, 10), trial=None, **metrics):
+    """The step at which it was stopped, or None. `metrics` are told at the end."""
     trial = trial or study.ask().trials[0]
     for step in steps:
         if study.heartbeat(trial.number, attempt=trial.attempt, step=step, metrics={"value": curve(step)}).reason:
             return step
-    study.tell(trial.number, curve(steps[-1]))
+    study.tell(trial.number, metrics={"value": curve(steps[-1]), **metrics})
 
 
 @pytest.mark.parametrize("rule", ["asha", "median"])
@@ -31,9 +31,8 @@ def test_poor_trials_stop_and_good_ones_finish(client, rule, sign, stride):
 
 def test_a_partial_loss_never_passes_for_a_final_one(client):
     study = client.create_study(spec(early_stopping="asha"))
-    silent, running = study.ask(count=2).trials
-    study.tell(silent.number, 9)
-    report(study, running, {1: 1, 5: 1})
+    train(study, lambda step: 9)
+    report(study, study.ask().trials[0], {1: 1, 5: 1})
     assert train(study, lambda step: 2) == 1
     with pytest.raises(ResultConflict):
         study.tell(2, 2)
@@ -124,3 +123,67 @@ def test_a_resumed_attempt_may_repeat_steps(client):
     study.release(4, attempt=first.attempt)
     assert train(study, lambda step: 2, range(3, 10)) is None
     assert [step.metrics["value"] for step in study.trial(4).steps] == [1, 1] + [2] * 7
+
+
+def limited(size, rule="asha"):
+    return spec(early_stopping=rule, constraints=[f"size <= {size}"])
+
+
+@pytest.mark.parametrize("rule", ["asha", "median"])
+def test_infeasible_trials_stop_no_feasible_one(client, rule):
+    study = client.create_study(limited(10, rule))
+    for _ in range(6):
+        train(study, lambda step: 1, size=99)
+    stops = [train(study, lambda step, level=level: level, size=5) for level in (5, 4, 3, 2, 9)]
+    assert stops == [None, None, None, None, 1]
+    assert study.best.value == 2
+
+
+def test_a_running_trial_stops_no_other_while_it_may_prove_infeasible(client):
+    study = client.create_study(limited(10))
+    report(study, study.ask().trials[0], {1: 1, 3: 1, 5: 1})
+    assert [train(study, lambda step, level=level: level, size=5) for level in (3, 2, 4)] == [None, None, 1]
+
+
+def test_a_tighter_constraint_moves_the_bar_at_once(client):
+    study = client.create_study(limited(100))
+    assert [train(study, lambda step, level=level: level, size=99) for level in (1, 2, 2)] == [None, 1, 1]
+    client.apply(limited(10))
+    assert [train(study, lambda step, level=level: level, size=5) for level in (5, 4, 6)] == [None, None, 1]
+
+
+@pytest.mark.parametrize("end", ["crash", "cancel"])
+def test_a_quick_start_that_came_to_nothing_stops_no_one(client, end):
+    study = client.create_study(spec(early_stopping="asha"))
+    (doomed,) = study.ask().trials
+    report(study, doomed, {1: 1, 3: 1, 5: 1})
+    assert train(study, lambda step: 2) == 3
+    if end == "crash":
+        study.tell(doomed.number, attempt=doomed.attempt, error="out of memory")
+    else:
+        study.cancel(doomed.number)
+    assert [train(study, lambda step, level=level: level) for level in (5, 4, 6)] == [None, None, 1]
+
+
+def test_a_failure_does_not_put_off_stopping(client):
+    study = client.create_study(spec(early_stopping="asha"))
+    doomed, good = study.ask(count=2).trials
+    for trial in (doomed, good):
+        report(study, trial, {1: 1, 3: 1, 5: 1})
+    study.tell(doomed.number, attempt=doomed.attempt, error="out of memory")
+    assert train(study, lambda step: 2) == 3
+
+
+def test_a_result_with_no_steps_says_nothing_of_a_runs_length(client):
+    study = client.create_study(spec(early_stopping="asha"))
+    study.add([{"params": {"x": 0}, "value": 1}])
+    report(study, study.ask().trials[0], {1: 1, 2: 1, 3: 1, 4: 1})
+    assert train(study, lambda step: 2) == 3
+
+
+def test_a_runs_length_is_known_from_before_stopping_was_switched_on(client):
+    study = client.create_study(spec())
+    train(study, lambda step: 1, [1, 200])
+    client.apply(spec(early_stopping="asha"))
+    report(study, study.ask().trials[0], {1: 1, 3: 1, 9: 1, 10: 1})
+    assert train(study, lambda step: 2, range(1, 201)) == 9

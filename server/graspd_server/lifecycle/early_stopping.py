@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from graspd.spec import EarlyStopping
 from graspd.wire import Report, Trial
 from graspd_server.search.stopping import Run, cut_off, is_telling, rung_at, rungs_up_to, slow_cut_off
 from graspd_server.store.ledger import Ledger
@@ -34,16 +35,31 @@ def judge(ledger: Ledger, trial: Trial, previous_step: int, reports: Sequence[Re
     rung, loss, reached_at = reached
     # Past the rung and as far as any has come, it may have ended on a better loss than the rung shows.
     may_be_over = reached_at < step == progress.furthest_step
-    if may_be_over or not is_telling(step, progress.furthest_step, length_known=progress.counts.complete > 0):
+    if may_be_over or not is_telling(step, progress.furthest_step, progress.length_known):
         return None
-    peers = ledger.rung(rung, besides=trial.number, limit=_PEERS)
-    limit = cut_off(rule, np.array([each for each, _ in peers]), np.array([s == "complete" for _, s in peers], bool))
-    if loss > limit:
-        leaders = ledger.leaders(list(rungs_up_to(rule, progress.furthest_step)), limit=_LEADERS)
-        limit = max(limit, slow_cut_off([Run(*each) for each in leaders], rung, progress.furthest_step))
+    limit = _limit(ledger, rule, trial, rung, loss)
     if loss <= limit:
         return None
     shown = "not finite" if loss == sys.float_info.max else f"{objective.sign * loss:.6g}"
     return (
         f"{rule.name}: {objective.metric} was {shown} at step {rung}, where going on took {objective.sign * limit:.6g}"
     )
+
+
+def _limit(ledger: Ledger, rule: EarlyStopping, trial: Trial, rung: int, loss: float) -> float:
+    """The loss up to which the trial goes on. Grounds for sparing it are read only if `loss` needs them."""
+    reached = ledger.rung(rung, besides=trial.number, limit=_PEERS)
+    peers = [peer for peer in reached if peer.standing != "out"]
+    complete = np.array([peer.standing == "complete" for peer in peers], bool)
+    limit = cut_off(rule, np.array([peer.loss for peer in peers]), complete)
+    if loss <= limit:
+        return limit
+    length = ledger.progress.furthest_step
+    leaders = [Run(*each) for each in ledger.leaders(list(rungs_up_to(rule, length)), limit=_LEADERS)]
+    limit = max(limit, slow_cut_off(leaders, rung, length))
+    if ledger.spec.constraints or len(peers) < len(reached):
+        # The quickest may all be too large or bound to crash, stopped ones too. Only a possible winner ends a trial.
+        rivals = [run.losses[rung] for run in leaders if rung in run.losses]
+        rivals += [peer.loss for peer in peers if peer.standing == "running" and not ledger.spec.constraints]
+        limit = max(limit, min(rivals, default=math.inf))
+    return limit

@@ -133,6 +133,9 @@ def record(ledger: Ledger, trial: Trial, result: Result) -> None:
         trial.value = result.metrics[ledger.spec.objective[0].metric]
         trial.feasible = is_feasible(ledger.spec, result.metrics)
         move(ledger, trial, "complete")
+        if trial.step:
+            ledger.progress.furthest_step = max(ledger.progress.furthest_step, trial.step)
+            ledger.progress.length_known = True
     count_finish(ledger, trial)
 
 

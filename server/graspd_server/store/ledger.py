@@ -7,10 +7,10 @@ import secrets
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pydantic_core import from_json, to_json
-from sqlalchemy import BindParameter, Insert, Table, bindparam, delete, func, insert, select, update
+from sqlalchemy import BindParameter, Insert, Table, bindparam, case, delete, func, insert, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 
 from graspd.spec import StudySpec
@@ -33,11 +33,17 @@ _ASKS = select(asks.c.key, asks.c.attempts).where(asks.c.study_id == _STUDY, ask
 _WORKERS = select(workers.c.document).where(workers.c.study_id == _STUDY, workers.c.name.in_(_KEYS))
 # Subqueries, not joins: until PostgreSQL has analysed a study, a join reads all of it for each row.
 _SAME_TRIAL = (trials.c.study_id == rungs.c.study_id) & (trials.c.number == rungs.c.number)
-_PEER_STATE = select(trials.c.state).where(_SAME_TRIAL, ~trials.c.excluded).scalar_subquery()
+_STANDING = case(
+    (trials.c.loss.is_not(None), "complete"),
+    (trials.c.state == "stopped", "stopped"),
+    (trials.c.state.in_(["queued", "running"]), "running"),
+    else_="out",
+)
+_PEER_STANDING = select(_STANDING).where(_SAME_TRIAL, ~trials.c.excluded).scalar_subquery()
 _RUNG = (
-    select(rungs.c.loss, _PEER_STATE)
+    select(rungs.c.loss, _PEER_STANDING)
     .where(rungs.c.study_id == _STUDY, rungs.c.rung == bindparam("rung"), rungs.c.number != bindparam("number"))
-    .where(_PEER_STATE.is_not(None))
+    .where(_PEER_STANDING.is_not(None))
     .order_by(rungs.c.number.desc())
     .limit(bindparam("limit"))
 )
@@ -56,6 +62,13 @@ class Commit(NamedTuple):
 class Found(NamedTuple):
     trials: int
     first: int
+
+
+class Peer(NamedTuple):
+    """A trial's loss at a rung. It is `out` if it failed, was cancelled, or completed but may not be the best."""
+
+    loss: float
+    standing: Literal["running", "complete", "stopped", "out"]
 
 
 def _insert(dialect: str, table: Table) -> postgresql.Insert | sqlite.Insert:
@@ -182,10 +195,10 @@ class Ledger:
     def save_rung(self, rung: int, number: int, loss: float) -> None:
         self._put(rungs, rung=rung, number=number, loss=loss)
 
-    def rung(self, rung: int, *, besides: int, limit: int) -> list[tuple[float, TrialState]]:
-        """The loss there, and the state now, of the latest other trials to reach a rung."""
+    def rung(self, rung: int, *, besides: int, limit: int) -> list[Peer]:
+        """The latest other trials to reach a rung."""
         values = {"study": self.study.id, "rung": rung, "number": besides, "limit": limit}
-        return [(loss, state) for loss, state in self.reader.connection.execute(_RUNG, values)]
+        return [Peer(*row) for row in self.reader.connection.execute(_RUNG, values)]
 
     def leaders(self, at: list[int], *, limit: int) -> list[tuple[float, dict[int, float]]]:
         """The final loss of the best trials, best first, and their losses at these rungs, where reported."""

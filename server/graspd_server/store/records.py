@@ -37,6 +37,8 @@ class Progress(BaseModel):
     since_best: int = 0
     baseline: int | None = None
     furthest_step: int = 0
+    length_known: bool = False
+    """Whether a trial that reported steps has completed."""
     reruns: Reruns | None = None
 
     paused: PauseReason | None = None
