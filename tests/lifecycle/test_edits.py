@@ -43,8 +43,8 @@ def test_an_edit_that_leaves_the_space_alone_applies_without_reading_the_history
     finish(study)
     observed, observe = set(), Search.observe
     monkeypatch.setattr(Search, "observe", lambda s, new: (observed.update(t.number for t in new), observe(s, new)))
-    client.apply(spec(max_trials=20, sampler="grid", require=["x < 0.5"]))
-    assert [params["x"] < 0.5 for params in finish(study)] == [True] * 10
+    client.apply(spec(max_trials=20, sampler="grid"))
+    assert len(finish(study)) == 10
     assert study.trial(10).origin == "grid"
     assert min(observed) >= 9
 
@@ -190,3 +190,16 @@ def test_a_cancelled_trial_takes_no_result_and_a_failed_one_can_be_retried(clien
     study.retry(1)
     assert study.tell(1, attempt=second.attempt, error="disk full").state == "queued"
     assert finish(study) == [second.params]
+
+
+def bowl(params):
+    return {"value": (params["x"] - 0.9) ** 2 + (params.get("y", 0.1) - 0.8) ** 2 + "cab".index(params.get("c", "c"))}
+
+
+def test_a_result_that_a_new_rule_forbids_no_longer_draws_the_search(client):
+    plane = spec(space=LINE | {"y": LINE["x"]}, sampler="auto", seed=0)
+    study = client.create_study(plane | {"max_trials": 30})
+    finish(study, bowl)
+    client.apply(plane | {"max_trials": 50, "require": ["x + y <= 1"]})
+    lowest = min(bowl(params)["value"] for params in finish(study, bowl))
+    assert lowest == pytest.approx(bowl({"x": 0.55, "y": 0.45})["value"], abs=0.002)

@@ -7,6 +7,7 @@ from typing import Any, Final
 import numpy as np
 from numpy.typing import NDArray
 
+from graspd.rules import Rule
 from graspd.spec import StudySpec
 from graspd.wire import Trial
 from graspd_server.search.arrays import Floats, Mask, into_cube
@@ -19,7 +20,7 @@ _MARGIN = 0.05  # a trial this little outside a narrowed range counts as lying o
 class State:
     """What a trial teaches. Plain integers, which numpy compares several times faster than an enum's members."""
 
-    IGNORED: Final = 0  # not seen yet, cancelled, lost, excluded, or outside the space as it now stands
+    IGNORED: Final = 0  # not seen yet, cancelled, lost, excluded, or outside today's space and rules
     PENDING: Final = 1
     COMPLETE: Final = 2
     FAILED: Final = 3
@@ -55,8 +56,8 @@ class History:
     the latest trial with it.
     """
 
-    def __init__(self, spec: StudySpec, encoding: Encoding) -> None:
-        self._encoding = encoding
+    def __init__(self, spec: StudySpec, encoding: Encoding, rules: list[Rule]) -> None:
+        self._encoding, self._rules = encoding, rules
         self._objectives = [(objective.metric, objective.sign) for objective in spec.objective]
         self._bounds = spec.bounds
         self._size = 0
@@ -123,6 +124,9 @@ class History:
         codes = self._encoding.encode([trial.params for trial in trials])
         rows = self._encoding.to_rows(codes)
         self._inside[index] = np.abs(rows - 0.5).max(axis=1) <= 0.5 + _MARGIN
+        for rule in self._rules:
+            # A result that a rule now forbids would draw the search to a place where it cannot go.
+            self._inside[index] &= [rule.holds(trial.params) for trial in trials]
         self._rows[index] = into_cube(rows)
         self._active[index] = codes != INACTIVE
         self._known.update(numbers)

@@ -25,13 +25,13 @@ class Search:
 
     def __init__(self, spec: StudySpec, seed: int) -> None:
         self.encoding = Encoding(spec.space)
-        self.history = History(spec, self.encoding)
+        self._rules = [Rule(text) for text in spec.require]
+        self.history = History(spec, self.encoding, self._rules)
         self.configure(spec, seed)
 
     def configure(self, spec: StudySpec, seed: int) -> None:
-        """Takes an edit that leaves the space, objectives and constraints as they were, and keeps the history."""
+        """Takes an edit that leaves the space, rules, objectives and constraints as they were, and keeps the history."""
         self.spec, self.seed = spec, seed
-        self._rules = [Rule(text) for text in spec.require]
         self._leftovers = Leftovers(self.encoding, self._rules, self.history)
         self._sampler: Sampler = pkgutil.resolve_name(SAMPLERS[spec.sampler.name])(
             spec, self.encoding, self.history, seed

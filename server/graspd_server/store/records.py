@@ -78,7 +78,7 @@ class StudyRecord:
 
 
 def _meaning(spec: StudySpec) -> str:
-    return spec.model_dump_json(include={"space", "objective", "constraints"})  # as text, true is not 1
+    return spec.model_dump_json(include={"space", "require", "objective", "constraints"})  # as text, true is not 1
 
 
 # pydantic's JSON is quicker, but digests are stored, and it does not promise to keep its spelling of floats.
