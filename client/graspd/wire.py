@@ -174,7 +174,7 @@ class Trial(Reply):
     state: TrialState
     params: Params
     seed: int
-    origin: str = Field(description="A sampler's name, or fallback, default, user, import or confirm.")
+    origin: str = Field(description="A sampler's name, or fallback, probe, default, user, import or confirm.")
     created_at: float
     finished_at: float | None = None
     value: float | None = Field(None, description="The first objective's metric, once complete.")

@@ -203,3 +203,49 @@ def test_a_result_that_a_new_rule_forbids_no_longer_draws_the_search(client):
     client.apply(plane | {"max_trials": 50, "require": ["x + y <= 1"]})
     lowest = min(bowl(params)["value"] for params in finish(study, bowl))
     assert lowest == pytest.approx(bowl({"x": 0.55, "y": 0.45})["value"], abs=0.002)
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "grasp"])
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({"x": LINE["x"] | {"high": 0.25}, "y": LINE["x"]}, {"x": LINE["x"]}),
+        (LINE, {"y": LINE["x"] | {"default": 0.1}}),
+    ],
+    ids=["wider range", "new parameter"],
+)
+def test_what_an_edit_adds_to_a_range_is_tried_at_once(client, sampler, before, after):
+    study = client.create_study(spec(space=before, sampler=sampler, seed=0, max_trials=40))
+    finish(study, bowl)
+    client.apply(spec(space=before | after, sampler=sampler, seed=0, max_trials=50))
+    finish(study, bowl)
+    assert [study.trial(number).origin for number in (40, 41, 49)] == ["probe", "probe", sampler]
+    assert study.best.value < 0.03
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "grasp", "gp", "auto"])
+def test_a_new_choice_is_tried_on_the_best_params(client, sampler):
+    study = client.create_study(spec(space=LINE | CHOICE, sampler=sampler, max_trials=12))
+    finish(study, bowl)
+    best = study.best.params
+    client.apply(spec(space=LINE | {"c": {"type": "choice", "values": list("abcd")}}, sampler=sampler))
+    study.ask(count=6)
+    probes = [trial.params for trial in study.trials() if trial.origin == "probe"]
+    assert [params for params in probes if params["c"] in "cd"] == [best | {"c": "c"}, best | {"c": "d"}]
+
+
+def test_what_imported_results_left_out_is_tried(client):
+    study = client.create_study(spec(sampler="tpe"))
+    study.add([{"params": {"x": i / 100}, "value": i} for i in range(20)])
+    trials = [study.trial(study.ask().trials[0].number) for _ in range(4)]
+    assert [(trial.origin, int(3 * trial.params["x"])) for trial in trials[:2]] == [("probe", 1), ("probe", 2)]
+    assert [trial.origin for trial in trials[2:]] == ["tpe"] * 2
+
+
+def test_a_gap_that_no_allowed_point_fills_is_given_up(client):
+    # The lowest third of this logarithmic range holds no whole number.
+    space = LINE | {"n": {"type": "int", "low": 1, "high": 3, "log": True}}
+    study = client.create_study(spec(space=space, sampler="tpe", require=["x < 0.3"]))
+    study.add([{"params": {"x": i / 100, "n": 1 + i % 3}, "value": i} for i in range(20)])
+    study.ask(count=4)
+    assert [trial.origin for trial in study.trials("running")] == ["tpe"] * 4

@@ -90,6 +90,8 @@ def apply(ledger: Ledger, new: StudySpec, *, dry_run: bool, new_command: bool) -
         _rewrite_trials(ledger, old)
     if keys & {"space", "require", "sampler", "max_trials"}:
         progress.exhausted = False
+    if keys & {"space", "require"} and progress.next_number:
+        progress.uneven = True
     if any(change.key.startswith("space.") and change.key.endswith(".default") for change in changes):
         progress.baseline = None
     if "seed" in keys and new.seed is not None:

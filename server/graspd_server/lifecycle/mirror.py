@@ -55,7 +55,8 @@ class Mirror:
 
     async def suggest(self, count: int, first_number: int) -> list[Suggestion]:
         brief = self._copy is not None and self._copy.suggests_at_once(count)
-        return await self.run(lambda search: search.suggest(count, first_number), brief=brief)
+        uneven = self._copy is not None and self._copy.study.progress.uneven
+        return await self.run(lambda search: search.suggest(count, first_number, uneven=uneven), brief=brief)
 
     async def run(self, work: Callable[[Search], T], *, brief: bool = False) -> T:
         """Outside any transaction and, unless it is too `brief` to be worth a thread, off the event loop."""

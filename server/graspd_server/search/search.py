@@ -12,6 +12,7 @@ from graspd.spec import StudySpec
 from graspd.wire import Trial
 from graspd_server.search.batch import Batch, Suggestion
 from graspd_server.search.encoding import Encoding
+from graspd_server.search.gaps import Gaps
 from graspd_server.search.history import History
 from graspd_server.search.leftovers import Leftovers
 from graspd_server.search.samplers import SAMPLERS
@@ -30,26 +31,30 @@ class Search:
         self.configure(spec, seed)
 
     def configure(self, spec: StudySpec, seed: int) -> None:
-        """Takes an edit that leaves the space, rules, objectives and constraints as they were, and keeps the history."""
+        """Takes an edit that leaves the space, rules, objectives and constraints as they were. The history stays."""
         self.spec, self.seed = spec, seed
         self._leftovers = Leftovers(self.encoding, self._rules, self.history)
         self._sampler: Sampler = pkgutil.resolve_name(SAMPLERS[spec.sampler.name])(
             spec, self.encoding, self.history, seed
         )
+        self._gaps = Gaps(self.encoding, self.history, self._sampler.slow_axes())
 
     def observe(self, trials: Sequence[Trial]) -> None:
         """Adds trials, or replaces those with the same numbers."""
         self.history.observe(trials)
 
-    def suggest(self, count: int, first_number: int) -> list[Suggestion]:
+    def suggest(self, count: int, first_number: int, *, uneven: bool = False) -> list[Suggestion]:
         """New points that meet the rules, fewer than `count` only if no more can be found.
 
         They are not remembered: `observe` those that are handed out before the next call.
+        `uneven` says that the trials were not all chosen for this space, and may leave gaps in it.
         """
         rng = np.random.default_rng([self.seed, first_number])
         batch = Batch(self.encoding, self._rules, self.history.seen, count, first_number)
         origin = "random"
         try:
+            if uneven:
+                self._gaps.probe(batch, rng)
             if batch.missing:
                 self._sampler.sample(batch, rng)
         except Exception:

@@ -47,6 +47,8 @@ class Progress(BaseModel):
     """Workers that have only ever failed, and how often."""
     stopped_by: DoneReason | None = None
     exhausted: bool = False
+    uneven: bool = False
+    """Whether some trials were imported, or chosen for an earlier space."""
 
     elapsed: float = 0
     elapsed_at: float = 0

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from graspd_server.search.arrays import Mask
 from graspd_server.search.batch import Batch
 from graspd_server.search.samplers.base import Sampler
 from graspd_server.search.samplers.gp import GpSampler
@@ -18,6 +19,9 @@ class AutoSampler(Sampler):
         self._gp, self._tpe = (
             kind(self.spec, self.encoding, self.history, self.seed) for kind in (GpSampler, TpeSampler)
         )
+
+    def slow_axes(self) -> Mask:
+        return self._gp.slow_axes()
 
     def sample(self, batch: Batch, rng: np.random.Generator) -> None:
         (self._tpe if batch.missing > _LARGE_BATCH else self._gp).sample(batch, rng)

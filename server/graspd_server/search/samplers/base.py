@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from graspd.spec import StudySpec
+from graspd_server.search.arrays import Mask
 from graspd_server.search.batch import Batch
 from graspd_server.search.encoding import Encoding
 from graspd_server.search.history import History
@@ -19,6 +20,10 @@ class Sampler(ABC):
 
     def prepare(self) -> None:  # noqa: B027
         """Sets up the sampler's own attributes."""
+
+    def slow_axes(self) -> Mask:
+        """The parameters whose untried values it would be slow to reach by itself, once it has good results."""
+        return np.zeros(self.encoding.dimension, dtype=bool)
 
     @abstractmethod
     def sample(self, batch: Batch, rng: np.random.Generator) -> None:

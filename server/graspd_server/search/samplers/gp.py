@@ -27,6 +27,9 @@ class GpSampler(Sampler):
         self._working_set = WorkingSet(self.spec, self.history)
         self._whole, self._near = (Acquisition(self.spec, self.encoding, self.history) for _ in range(2))
 
+    def slow_axes(self) -> Mask:
+        return self.encoding.choice  # doubt draws it along a range
+
     def sample(self, batch: Batch, rng: np.random.Generator) -> None:
         evidence = self._working_set.read(rng)
         if self._paper and (batch.number < 30 or len(evidence.results) < 2):

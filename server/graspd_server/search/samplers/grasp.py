@@ -38,6 +38,9 @@ class GraspSampler(Sampler):
         self._budget = (self.spec.max_trials or math.inf) - self.spec.confirm_trials
         self._exploration = min(10 * self.encoding.dimension, 0.1 * min(self._budget, 300))
 
+    def slow_axes(self) -> Mask:
+        return np.ones(self.encoding.dimension, dtype=bool)
+
     def sample(self, batch: Batch, rng: np.random.Generator) -> None:
         evidence = self._working_set.read(rng)
         scores = evidence.scores(rng) if evidence.results.size else np.zeros(0)

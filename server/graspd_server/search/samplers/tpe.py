@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from graspd_server.search.arrays import Indices, ranked_in_groups
+from graspd_server.search.arrays import Indices, Mask, ranked_in_groups
 from graspd_server.search.batch import Batch
 from graspd_server.search.design import open_study
 from graspd_server.search.evidence import Evidence, WorkingSet
@@ -24,6 +24,9 @@ class TpeSampler(Sampler):
     def prepare(self) -> None:
         self._paper = self.spec.sampler.variant == "paper"
         self._working_set = WorkingSet(self.spec, self.history)
+
+    def slow_axes(self) -> Mask:
+        return np.ones(self.encoding.dimension, dtype=bool)
 
     def sample(self, batch: Batch, rng: np.random.Generator) -> None:
         evidence = self._working_set.read(rng)
