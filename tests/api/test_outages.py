@@ -142,11 +142,11 @@ def test_a_sampler_that_may_be_slow_delays_neither_heartbeats_nor_other_studies(
     (trial,) = slow.ask(lease_seconds=60).trials
     entered, proceed, suggest = threading.Event(), threading.Event(), Search.suggest
 
-    def blocking(search, *arguments):
+    def blocking(search, *arguments, **more):
         if search.spec.name == "slow":
             entered.set()
             proceed.wait(60)
-        return suggest(search, *arguments)
+        return suggest(search, *arguments, **more)
 
     monkeypatch.setattr(Search, "suggest", blocking)
     with ThreadPoolExecutor() as pool:

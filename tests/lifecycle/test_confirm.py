@@ -42,6 +42,13 @@ def test_reruns_unseat_a_lucky_trial(client, sign):
         client.apply(settings | {"max_trials": 35})
 
 
+def test_finalists_are_found_behind_any_number_of_results_that_a_rule_forbids(client):
+    space = {"x": {"type": "int", "low": 0, "high": 99}}
+    study = client.create_study(spec(space=space, require=["x >= 90"], confirm={"top": 2, "repeats": 3}, max_trials=30))
+    study.add([{"params": {"x": x}, "value": x} for x in range(90)])
+    assert finish(study, lambda trial: trial.params["x"]).confirmation.params == {"x": 90}
+
+
 def test_a_gain_that_is_only_luck_is_within_noise(client):
     study = client.create_study(spec(space=SPACE, confirm={}, max_trials=100))
     info = finish(study, lambda trial: np.random.default_rng(trial.seed).normal())

@@ -187,3 +187,24 @@ def test_a_runs_length_is_known_from_before_stopping_was_switched_on(client):
     client.apply(spec(early_stopping="asha"))
     report(study, study.ask().trials[0], {1: 1, 3: 1, 9: 1, 10: 1})
     assert train(study, lambda step: 2, range(1, 201)) == 9
+
+
+def at(study, x):
+    study.add([{"params": {"x": x}}])
+    return study.ask().trials[0]
+
+
+@pytest.mark.parametrize("edit", [{"require": ["x >= 0.5"]}, {"space": {"x": LINE["x"] | {"low": 0.5}}}])
+def test_trials_that_an_edit_shuts_out_stop_no_one(client, edit):
+    study = client.create_study(spec(early_stopping="asha"))
+    assert [train(study, lambda step, x=x: x, trial=at(study, x)) for x in (0.2, 0.1, 0.5)] == [None, None, 1]
+    under_way = at(study, 0.05)
+    client.apply(spec(early_stopping="asha", **edit))
+    train(study, lambda step: 0.05, trial=under_way)
+    assert [train(study, lambda step, x=x: x, trial=at(study, x)) for x in (0.8, 0.7, 0.9)] == [None, None, 1]
+
+
+def test_better_imported_results_do_not_switch_stopping_off(client):
+    study = client.create_study(limited(10))
+    study.add([{"params": {"x": i / 100}, "metrics": {"value": 0, "size": 1}} for i in range(30)])
+    assert [train(study, lambda step, level=level: level, size=5) for level in (3, 2, 4)] == [None, None, 1]

@@ -14,7 +14,9 @@ from tests.lifecycle.simulation import Simulation
 def _samplers_that_may_disagree(monkeypatch):
     """Racing replicas draw the same points or, as with models fitted at different moments, different ones."""
     suggest, salts = Search.suggest, itertools.cycle([0, 0, 1000])
-    monkeypatch.setattr(Search, "suggest", lambda search, count, first: suggest(search, count, first + next(salts)))
+    monkeypatch.setattr(
+        Search, "suggest", lambda search, count, first, **more: suggest(search, count, first + next(salts), **more)
+    )
 
 
 def simulate(database, seed):

@@ -14,10 +14,7 @@ def start_if_due(ledger: Ledger) -> None:
     confirm, progress, study = ledger.spec.confirm, ledger.progress, ledger.study
     if not confirm or progress.reruns or progress.best is None or status.is_halted(study) or not status.is_idle(study):
         return
-    finalists: dict[bytes, Trial] = {}
-    for trial in ledger.best(10 * confirm.top):
-        if len(finalists) < confirm.top and transitions.misfit(ledger.spec, trial.params) is None:
-            finalists.setdefault(digest(trial.params), trial)
+    finalists = _finalists(ledger, confirm.top)
     points, baseline = dict(finalists), None
     if progress.baseline is not None:
         trial = ledger.trial(progress.baseline)
@@ -30,6 +27,19 @@ def start_if_due(ledger: Ledger) -> None:
         for point, trial in points.items():
             rerun = transitions.create(ledger, trial.params, "confirm", repeat=found[point].trials + repeat)
             progress.reruns.of.setdefault(trial.number, []).append(rerun.number)
+
+
+def _finalists(ledger: Ledger, top: int) -> dict[bytes, Trial]:
+    """The best points that may still be handed out. An edit can shut out any number of better ones."""
+    limit = top
+    while True:
+        limit *= 10
+        finalists: dict[bytes, Trial] = {}
+        for trial in (best := ledger.best(limit)):
+            if len(finalists) < top and transitions.misfit(ledger.spec, trial.params) is None:
+                finalists.setdefault(digest(trial.params), trial)
+        if len(finalists) == top or len(best) < limit:
+            return finalists
 
 
 def confirmation(reader: Reader, study: StudyRecord) -> Confirmation | None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from graspd.spec import EarlyStopping
 from graspd.wire import Report, Trial
+from graspd_server.lifecycle.transitions import misfit
 from graspd_server.search.stopping import Run, cut_off, is_telling, rung_at, rungs_up_to, slow_cut_off
 from graspd_server.store.ledger import Ledger
 
@@ -24,7 +25,8 @@ def judge(ledger: Ledger, trial: Trial, previous_step: int, reports: Sequence[Re
             rung, value = rung_at(rule, report.step), report.metrics[objective.metric]
             if rung > rung_at(rule, previous_step):
                 loss = objective.sign * value if math.isfinite(value) else sys.float_info.max
-                ledger.save_rung(rung, trial.number, loss)
+                if not (ledger.progress.uneven and misfit(ledger.spec, trial.params)):
+                    ledger.save_rung(rung, trial.number, loss)
                 reached = rung, loss, report.step
             previous_step = report.step
     progress, step = ledger.progress, reports[-1].step
@@ -46,6 +48,11 @@ def judge(ledger: Ledger, trial: Trial, previous_step: int, reports: Sequence[Re
     )
 
 
+def forget_misfits(ledger: Ledger) -> None:
+    """After an edit. No new trial may be able to keep up with those that the space or its rules now shut out."""
+    ledger.drop_rungs([trial.number for trial in ledger.scan() if trial.step and misfit(ledger.spec, trial.params)])
+
+
 def _limit(ledger: Ledger, rule: EarlyStopping, trial: Trial, rung: int, loss: float) -> float:
     """The loss up to which the trial goes on. Grounds for sparing it are read only if `loss` needs them."""
     reached = ledger.rung(rung, besides=trial.number, limit=_PEERS)
@@ -57,9 +64,10 @@ def _limit(ledger: Ledger, rule: EarlyStopping, trial: Trial, rung: int, loss: f
     length = ledger.progress.furthest_step
     leaders = [Run(*each) for each in ledger.leaders(list(rungs_up_to(rule, length)), limit=_LEADERS)]
     limit = max(limit, slow_cut_off(leaders, rung, length))
-    if ledger.spec.constraints or len(peers) < len(reached):
+    if ledger.spec.constraints or ledger.progress.uneven or len(peers) < len(reached):
         # The quickest may all be too large or bound to crash, stopped ones too. Only a possible winner ends a trial.
-        rivals = [run.losses[rung] for run in leaders if rung in run.losses]
-        rivals += [peer.loss for peer in peers if peer.standing == "running" and not ledger.spec.constraints]
+        may_win = ("complete",) if ledger.spec.constraints else ("complete", "running")
+        rivals = [peer.loss for peer in peers if peer.standing in may_win]
+        rivals += [run.losses[rung] for run in leaders if rung in run.losses]
         limit = max(limit, min(rivals, default=math.inf))
     return limit

@@ -10,7 +10,7 @@ from graspd.errors import Conflict, Invalid, SpecConflict
 from graspd.fields import Params
 from graspd.spec import StudySpec
 from graspd.wire import Change, Trial
-from graspd_server.lifecycle import status, transitions
+from graspd_server.lifecycle import early_stopping, status, transitions
 from graspd_server.search import Search
 from graspd_server.store.ledger import Ledger, insert_study
 from graspd_server.store.reader import Reader
@@ -92,6 +92,8 @@ def apply(ledger: Ledger, new: StudySpec, *, dry_run: bool, new_command: bool) -
         progress.exhausted = False
     if keys & {"space", "require"} and progress.next_number:
         progress.uneven = True
+    if new.early_stopping and progress.uneven and keys & {"space", "require", "early_stopping"}:
+        early_stopping.forget_misfits(ledger)
     if any(change.key.startswith("space.") and change.key.endswith(".default") for change in changes):
         progress.baseline = None
     if "seed" in keys and new.seed is not None:

@@ -48,6 +48,11 @@ _RUNG = (
     .limit(bindparam("limit"))
 )
 _RUNG_LOSS = select(rungs.c.loss).where(_SAME_TRIAL)
+_RUNGS_IN_USE = select(rungs.c.rung).where(rungs.c.study_id == _STUDY).distinct()
+# By the whole key, so that no plan reads the study once for each trial.
+_DROP_RUNG = delete(rungs).where(
+    rungs.c.study_id == _STUDY, rungs.c.rung == bindparam("at"), rungs.c.number == bindparam("trial")
+)
 # Bounds the memory that a large import or a scan takes.
 _ROWS_AT_ONCE = 2_000
 
@@ -194,6 +199,10 @@ class Ledger:
 
     def save_rung(self, rung: int, number: int, loss: float) -> None:
         self._put(rungs, rung=rung, number=number, loss=loss)
+
+    def drop_rungs(self, numbers: Collection[int]) -> None:
+        for rung in self.reader.connection.scalars(_RUNGS_IN_USE, {"study": self.study.id}).all():
+            self._reader.write(_DROP_RUNG, [{"study": self.study.id, "at": rung, "trial": n} for n in numbers])
 
     def rung(self, rung: int, *, besides: int, limit: int) -> list[Peer]:
         """The latest other trials to reach a rung."""

@@ -8,7 +8,19 @@ from typing import Any, NamedTuple
 
 from cachetools import LRUCache
 from pydantic_core import from_json
-from sqlalchemy import Connection, Double, Executable, Insert, Select, Update, bindparam, literal_column, select, tuple_
+from sqlalchemy import (
+    Connection,
+    Delete,
+    Double,
+    Executable,
+    Insert,
+    Select,
+    Update,
+    bindparam,
+    literal_column,
+    select,
+    tuple_,
+)
 from sqlalchemy.dialects import sqlite
 
 from graspd.errors import NotFound
@@ -18,7 +30,7 @@ from graspd_server.store.records import Progress, StudyRecord
 from graspd_server.store.tables import logs, specs, steps, studies, trials, workers
 
 Clock = Callable[[], float]
-Statement = Select[*tuple[Any, ...]] | Insert | Update
+Statement = Select[*tuple[Any, ...]] | Insert | Update | Delete
 
 
 class Cursor(NamedTuple):
