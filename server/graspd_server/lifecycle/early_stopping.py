@@ -49,7 +49,7 @@ def judge(ledger: Ledger, trial: Trial, previous_step: int, reports: Sequence[Re
 
 
 def forget_misfits(ledger: Ledger) -> None:
-    """After an edit. No new trial may be able to keep up with those that the space or its rules now shut out."""
+    """Trials that an edit has shut out leave the comparison, since no new trial might keep up with them."""
     ledger.drop_rungs([trial.number for trial in ledger.scan() if trial.step and misfit(ledger.spec, trial.params)])
 
 
