@@ -125,6 +125,34 @@ def test_a_resumed_attempt_may_repeat_steps(client):
     assert [step.metrics["value"] for step in study.trial(4).steps] == [1, 1] + [2] * 7
 
 
+def test_a_later_fold_is_not_held_to_the_others_first(client):
+    study = client.create_study(spec(early_stopping="asha"))
+    train(study, lambda step: 2)
+    (trial,) = study.ask().trials
+    folds = [report(study, trial, {step: loss}) for loss in (1, 5) for step in range(1, 10)]
+    assert set(folds) == {"continue"}
+
+
+def test_a_resumed_attempt_that_counts_from_one_again_does_not_raise_the_bar(client):
+    study = client.create_study(spec(early_stopping="asha"))
+    (first,) = study.ask().trials
+    for step in range(1, 7):
+        report(study, first, {step: steady(step)})
+    study.release(0, attempt=first.attempt)
+    train(study, lambda step: steady(6 + step), range(1, 4))
+    assert train(study, lambda step: steady(step) - 0.1) is None
+
+
+def test_reports_of_other_metrics_do_not_hide_a_rung(client):
+    study = client.create_study(spec(early_stopping="asha"))
+    for level in (1, 2):
+        (trial,) = study.ask().trials
+        for step in range(1, 51):
+            metrics = {"train": 0} if step % 10 else {"value": level}
+            study.heartbeat(trial.number, attempt=trial.attempt, step=step, metrics=metrics)
+    assert (study.trial(1).state, study.trial(1).step) == ("stopped", 10)
+
+
 def limited(size, rule="asha"):
     return spec(early_stopping=rule, constraints=[f"size <= {size}"])
 

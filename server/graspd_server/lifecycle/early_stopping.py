@@ -16,19 +16,20 @@ from graspd_server.store.ledger import Ledger
 _PEERS, _LEADERS = 200, 20
 
 
-def judge(ledger: Ledger, trial: Trial, previous_step: int, reports: Sequence[Report]) -> str | None:
+def judge(ledger: Ledger, trial: Trial, reports: Sequence[Report]) -> str | None:
     """The reason to stop the trial, if there is one."""
     rule, (objective,) = ledger.spec.early_stopping, ledger.spec.objective
-    reached = None
+    reached, seen = None, {0}
     for report in reports:
         if rule and objective.metric in report.metrics:
             rung, value = rung_at(rule, report.step), report.metrics[objective.metric]
-            if rung > rung_at(rule, previous_step):
+            # Only once: steps that start again, as for another fold, do not compare with the others' first ones.
+            if rung not in seen and not ledger.has_passed(rung, trial.number):
                 loss = objective.sign * value if math.isfinite(value) else sys.float_info.max
                 if not (ledger.progress.uneven and misfit(ledger.spec, trial.params)):
                     ledger.save_rung(rung, trial.number, loss)
                 reached = rung, loss, report.step
-            previous_step = report.step
+            seen.add(rung)
     progress, step = ledger.progress, reports[-1].step
     progress.furthest_step = max(progress.furthest_step, step)
     wanted_whole = trial.origin in ("default", "confirm")

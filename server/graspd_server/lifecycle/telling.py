@@ -56,7 +56,6 @@ def _may_take_back(ledger: Ledger, trial: Trial, attempt: Attempt) -> bool:
 
 
 def _take_reports(ledger: Ledger, trial: Trial, reports: Sequence[Report]) -> None:
-    previous = trial.step or 0
     for report in reports:
         metrics = transitions.finite(report.metrics)
         trial.step = report.step
@@ -64,7 +63,7 @@ def _take_reports(ledger: Ledger, trial: Trial, reports: Sequence[Report]) -> No
             ledger.save_step(trial.number, report.step, metrics)
             merged = trial.metrics | metrics
             trial.metrics = merged if len(merged) <= limits.METRICS else metrics
-    if reports and ledger.spec.early_stopping and (reason := early_stopping.judge(ledger, trial, previous, reports)):
+    if reports and ledger.spec.early_stopping and (reason := early_stopping.judge(ledger, trial, reports)):
         attempt = trial.attempts[-1]
         trial.stop_reason = reason
         transitions.end_attempt(ledger, attempt, "stopped")

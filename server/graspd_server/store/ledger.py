@@ -49,10 +49,10 @@ _RUNG = (
 )
 _RUNG_LOSS = select(rungs.c.loss).where(_SAME_TRIAL)
 _RUNGS_IN_USE = select(rungs.c.rung).where(rungs.c.study_id == _STUDY).distinct()
-# By the whole key, so that no plan reads the study once for each trial.
-_DROP_RUNG = delete(rungs).where(
-    rungs.c.study_id == _STUDY, rungs.c.rung == bindparam("at"), rungs.c.number == bindparam("trial")
-)
+# The whole key, so that no plan reads the study once for each trial.
+_ONE_RUNG = (rungs.c.study_id == _STUDY, rungs.c.rung == bindparam("at"), rungs.c.number == bindparam("trial"))
+_PASSED = select(rungs.c.loss).where(*_ONE_RUNG)
+_DROP_RUNG = delete(rungs).where(*_ONE_RUNG)
 # Bounds the memory that a large import or a scan takes.
 _ROWS_AT_ONCE = 2_000
 
@@ -199,6 +199,10 @@ class Ledger:
 
     def save_rung(self, rung: int, number: int, loss: float) -> None:
         self._put(rungs, rung=rung, number=number, loss=loss)
+
+    def has_passed(self, rung: int, number: int) -> bool:
+        reader = self.reader if self._rows[rungs] else self._reader
+        return reader.connection.scalar(_PASSED, {"study": self.study.id, "at": rung, "trial": number}) is not None
 
     def drop_rungs(self, numbers: Collection[int]) -> None:
         for rung in self.reader.connection.scalars(_RUNGS_IN_USE, {"study": self.study.id}).all():
