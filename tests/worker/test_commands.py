@@ -133,3 +133,24 @@ def test_steps_stream_and_a_hopeless_script_is_stopped(client, start, line):
     assert attempts(study.trial(7)) == ["stopped"]
     assert is_gone(noted("7"))
     assert [step.metrics["value"] for step in study.trial(0).steps] == [8 / epoch for epoch in range(1, 10)]
+
+
+def test_a_rich_progress_bar_gives_its_steps(client):
+    script = """
+        from rich.progress import BarColumn, Progress
+
+        with Progress("{task.description}", BarColumn(), "{task.fields[shown]}") as progress:
+            task = progress.add_task("", shown="")
+            for epoch, value in enumerate([3, 1, 2], 1):
+                shown = "other: 0.123 " * 20 + f"value: {value}"
+                progress.update(task, description=f"Epoch {epoch}", advance=30, shown=shown, refresh=True)
+    """
+    graspd("worker", write_study(script, {"score": "best"}))
+    trial = client.study("s").trial(0)
+    assert [(step.step, step.metrics["value"]) for step in trial.steps] == [(1, 3), (2, 1), (3, 2)]
+    assert trial.value == 1
+
+
+def test_rich_does_not_wrap_a_value_away_from_its_name(client):
+    graspd("worker", write_study('import rich; rich.print("x" * 72, "value: 0.25")'))
+    assert client.study("s").best.value == 0.25

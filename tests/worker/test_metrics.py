@@ -41,13 +41,28 @@ def parse(tmp_path):
         "val_loss: tensor(0.3100, device='cuda:0')",
         "\x1b[1mval_loss\x1b[0m=\x1b[32m0.31\x1b[0m",
         "[best_val_loss=0, val_loss=.31, train/val_loss=9, val_loss_ema=8]",
+        "{'val_loss': '0.31', 'epoch': '1'}",
+        "│         val_loss          │    0.31    │",
+        "|    val_loss     | 0.31 |",
+        "        val_loss            0.31",
     ],
 )
 def test_a_metric_is_found(parse, line):
     assert parse(line)[0] == {"val_loss": 0.31}
 
 
-@pytest.mark.parametrize("line", ["--val_loss=1", "val_loss: information", "val_loss=0,31", "val_loss 3", "0.31"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "--val_loss=1",
+        "val_loss: information",
+        "val_loss=0,31",
+        "val_loss 3",
+        "0.31",
+        "| val_loss | 0.31 | 0.4 |",
+        "val_loss    3 epochs",
+    ],
+)
 def test_what_only_resembles_a_metric_is_not(parse, line):
     assert parse(line) == ({}, [])
 
@@ -79,10 +94,37 @@ def test_an_endless_line_takes_bounded_memory_and_keeps_its_metric(parse):
         ('{"step": 100, "val_loss": 3}\n{"step": 200, "val_loss": 2}\n', [(100, 3), (200, 2)]),
         ("\r0% val_loss=3\r50% val_loss=3\r0% val_loss=2\r50% val_loss=2\r\r", [(1, 3), (2, 2)]),
         ("val_loss=3\r\nval_loss=3\r\n", [(1, 3), (2, 3)]),
+        ('{"epoch": "4", "val_loss": 3}\n', [(4, 3)]),
+        ("{'val_loss': '3', 'epoch': '0.07'}\n{'val_loss': '2', 'epoch': '1'}\n", [(7, 3), (100, 2)]),
+        ("{'val_loss': 3, 'epoch': 0.55}\n{'val_loss': 2, 'epoch': 2.0}\n", [(55, 3), (200, 2)]),
+        ("{'val_loss': 3, 'epoch': 2}\n", [(2, 3)]),
     ],
 )
 def test_steps(parse, output, steps):
     assert parse(output)[1] == steps
+
+
+@pytest.mark.parametrize("bar", ["50%|##  |", "━━━━"])
+@pytest.mark.parametrize("value", ["2.3", "inf"])
+def test_a_bar_that_is_stuck_on_one_value_makes_a_step_each_epoch(parse, bar, value):
+    frames = [f"\rEpoch {epoch} {bar} val_loss={value}\nValidation" for epoch in (1, 1, 2, 2, 3)]
+    assert parse(*frames)[1] == [(epoch, float(value)) for epoch in (1, 2, 3)]
+
+
+def test_frames_of_a_bar_do_not_count_as_epochs(parse):
+    _, steps = parse("Epoch 1/2\n\r━ val_loss: 9\r━━ val_loss: 8\nEpoch 2/2\n\r━ val_loss: 7\r━━ val_loss: 6\n")
+    assert dict(steps) == {1: 8, 2: 6}
+
+
+def test_another_metric_on_a_bar_makes_no_step(parse):
+    frames = [f"\rtraining loss={loss} val_loss=3\r" for loss in (9, 8, 7)]
+    assert parse(*frames, run={"metrics": ["loss"]}) == ({"val_loss": 3, "loss": 7}, [(1, 3)])
+
+
+def test_a_bar_does_not_round_a_value_that_is_printed_in_full(parse):
+    output = "val_loss=0.01234\n━ val_loss: 0.012\nval_loss=0.00031\n━ val_loss: 0.012\n━ val_loss: 0.000\n"
+    assert parse(output) == ({"val_loss": 0.00031}, [(1, 0.01234), (2, 0.00031)])
+    assert parse("val_loss=2.3\n━ val_loss: 0.5\n")[0] == {"val_loss": 0.5}
 
 
 @pytest.mark.parametrize(

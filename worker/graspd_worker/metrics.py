@@ -11,20 +11,15 @@ from graspd import limits
 from graspd.errors import Invalid
 from graspd.runspec import RunSpec
 from graspd.spec import StudySpec
+from graspd_worker.numbering import WORD_START, Numbering
 
 Metrics = dict[str, float]
 
 # Neither 1,234 nor 0,31 is read as its first digits.
 _NUMBER = r"[-+]?(?:(?!\d+,\d)(?>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)|(?i:nan|inf(?:inity)?)\b)"
-# Not part of a longer name, such as train/loss or best_loss.
-_START = r"(?<![\w/.@-])"
 _BETWEEN = r"""["']?[ \t]*[=:][ \t]*["']?(?:(?:tensor|[aA]rray|np\.float\d+)\(\[?)?"""
-_COUNTERS = ("epoch", "step|global_step|iter|iteration")
-_STEPS = [
-    re.compile(rf"""{_START}(?:{words})["']?[ \t=:#\[]+(\d{{1,15}}(?:\.\d+)?)(?![\w.]*\w)""", re.IGNORECASE)
-    for words in _COUNTERS
-]
-_HEADING = re.compile(r"\W*epoch[ \t:#\[]+(\d{1,15})\b", re.IGNORECASE)
+_BORDER = r"[ \t]*+[|│]?[ \t]*+"
+_BAR_STYLES = (".2f", ".3f", ".4f", ".3g", ".4g")
 _LINE = re.compile(r"([^\r\n]+)(\r?\n|\r|)")
 
 
@@ -54,6 +49,7 @@ class Syntax:
         self.objective = spec.objective[0]
         self.needed = spec.needed_metrics
         self.keeps_best = run.score == "best"
+        self.needs_steps = self.keeps_best or bool(spec.early_stopping)
         self._names = list(dict.fromkeys([*self.needed, *run.metrics]))
         self._custom = re.compile(run.regex) if run.regex else None
         if self._custom:
@@ -61,7 +57,8 @@ class Syntax:
             self._groups = dict(groups) if self.objective.metric in groups else {**groups, **self._unnamed_group()}
             self._names = [name for name in self._names if name not in self._groups]
         names = "|".join(map(re.escape, self._names)) or "(?!)"
-        self._pair = re.compile(f"{_START}({names}){_BETWEEN}({_NUMBER})")
+        self._pair = re.compile(f"{WORD_START}({names}){_BETWEEN}({_NUMBER})")
+        self._table_row = re.compile(rf"{_BORDER}({names})(?:[ \t]*[|│]|  |\t)[ \t]*+({_NUMBER}){_BORDER}")
 
     def _unnamed_group(self) -> dict[str, int]:
         """The first group with no name is the objective."""
@@ -85,12 +82,18 @@ class Syntax:
         return found
 
     def _read_pairs(self, line: str) -> Metrics:
+        if row := self._table_row.fullmatch(line):
+            return {row[1]: float(row[2])}
         data = parse_json(line) if line.lstrip().startswith("{") else None
         if not isinstance(data, dict):
             return {name: float(number) for name, number in self._pair.findall(line)}
         # A structured logger puts what was printed in one of its fields.
         printed = self._pair.findall("\n".join(value for value in data.values() if isinstance(value, str)))
         return {name: float(number) for name, number in (*printed, *numbers_in(data)) if name in self._names}
+
+
+def _rounds_to(exact: float | None, shown: float) -> bool:
+    return exact is not None and any(float(format(exact, style)) == shown for style in _BAR_STYLES)
 
 
 class Scorer:
@@ -101,9 +104,9 @@ class Scorer:
         self._latest: Metrics = {}
         self._row: Metrics = {}  # metrics that were measured together, even if printed on several lines
         self._best: Metrics = {}
-        self._step = 0
-        self._heading = -1
-        self._numbered = False
+        self._drawn: Metrics = {}  # by a progress bar
+        self._printed: Metrics = {}  # on plain lines, since the bar last changed
+        self._numbering = Numbering()
         self._reports_itself = False
 
     def read(self, text: str) -> None:
@@ -111,10 +114,10 @@ class Scorer:
         if self._reports_itself or not (self._syntax.may_matter(text) or "epoch" in text.lower()):
             return
         for line, end in _LINE.findall(text):
-            if heading := _HEADING.match(line):
-                self._heading = int(heading[1])
+            self._numbering.note_heading(line)
             if self._syntax.may_matter(line) and (metrics := self._syntax.read(line)):
-                self._take_line(line, metrics, redrawn=end == "\r" or "%|" in line)
+                is_bar = end == "\r" or "%|" in line or "━" in line
+                (self._take_bar if is_bar else self._take_line)(line, metrics)
 
     def report(self, step: int, metrics: Metrics) -> None:
         """A step that the program numbers and sends itself. From then on, what it prints is only logged."""
@@ -131,25 +134,31 @@ class Scorer:
     def result(self) -> Metrics:
         return self._sendable(self._latest | self._best_row()) if self._syntax.keeps_best else self._latest
 
-    def _take_line(self, line: str, metrics: Metrics, *, redrawn: bool) -> None:
+    def _take_line(self, line: str, metrics: Metrics) -> None:
+        given = metrics.pop("step", None) if "step" not in self._syntax.needed else None
+        self._printed |= metrics
+        self.note(metrics)
+        self._count(line, given, measured=self._syntax.objective.metric in metrics, is_bar=False)
+
+    def _take_bar(self, line: str, metrics: Metrics) -> None:
+        """A progress bar shows the last epoch's metric again and again, and rounded."""
         objective = self._syntax.objective.metric
         given = metrics.pop("step", None) if "step" not in self._syntax.needed else None
-        # A progress bar shows the last epoch's metric again and again.
-        if redrawn and all(repr(self._latest.get(name)) == repr(value) for name, value in metrics.items()):
-            return
-        self.note(metrics)
-        if given is None and objective in metrics:
-            given = next((float(found[1]) for pattern in _STEPS if (found := pattern.search(line))), None)
-        if given is not None and 0 <= given <= limits.INTEGER:
-            self._step, self._numbered = math.ceil(given), True
-        elif objective in metrics and self._heading > self._step:
-            self._step = self._heading
-        elif objective in metrics and not self._numbered:
-            self._step += 1
-        else:  # another metric, or a summary after the numbered lines
-            return
-        if objective in metrics:
-            self._on_step(self._step, self._sendable(self._row))
+        changed = {name: value for name, value in metrics.items() if repr(value) != repr(self._drawn.get(name))}
+        self._drawn |= metrics
+        news = {name: value for name, value in changed.items() if not _rounds_to(self._printed.pop(name, None), value)}
+        # A run that is stuck shows one value for ever, and is the first that should be stopped.
+        if objective in news or (objective in metrics and self._numbering.starts_epoch(line)):
+            self.note({name: self._latest.get(name, value) for name, value in metrics.items()} | news)
+            self._count(line, given, measured=True, is_bar=True)
+        elif news:
+            self.note(news)
+
+    def _count(self, line: str, given: float | None, *, measured: bool, is_bar: bool) -> None:
+        numbering = self._numbering
+        is_numbered = numbering.move_to(given)
+        if measured and (is_numbered or numbering.advance(line, is_bar=is_bar)):
+            self._on_step(numbering.step, self._sendable(self._row))
 
     def _best_row(self) -> Metrics:
         objective = self._syntax.objective

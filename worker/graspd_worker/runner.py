@@ -21,6 +21,10 @@ from graspd_worker.watch import Listener, Watch
 _RESULT_BYTES = 2**24
 # Pools that libraries keep for the life of a process, and that are no leftover of a trial.
 _HELPERS = ("multiprocessing.resource_tracker", "multiprocessing.forkserver", "joblib.externals.loky", "compile_worker")
+# Into a pipe, Rich wraps lines at 80 columns, which parts a name from its value.
+_WIDE = {"COLUMNS": "200"}
+# It also draws a progress bar, such as Lightning's, only at the end. Drawn live, each frame has to fit on one line.
+_LIVE = {"COLUMNS": "1000", "TTY_COMPATIBLE": "1"}
 
 
 class Runner:
@@ -51,7 +55,8 @@ class Runner:
                 answer = self._call(recipe, launch, watch, scorer)
             else:
                 answer = None
-                self._launcher.start(launch.argv, self._environment(recipe, launch), recipe.cwd)
+                display = _LIVE if syntax.needs_steps else _WIDE
+                self._launcher.start(launch.argv, self._environment(recipe, launch, display), recipe.cwd)
                 watch.wait()
         if watch.verdict:
             ended = watch.verdict
@@ -79,9 +84,10 @@ class Runner:
         self._unload()
         self._launcher.close()
 
-    def _environment(self, recipe: Recipe, launch: Launch) -> dict[str, str]:
+    def _environment(self, recipe: Recipe, launch: Launch, display: dict[str, str]) -> dict[str, str]:
         hidden = recipe.variables
-        return {name: value for name, value in self._launcher.environment.items() if name not in hidden} | launch.env
+        inherited = {name: value for name, value in self._launcher.environment.items() if name not in hidden}
+        return inherited | display | launch.env
 
     def _call(self, recipe: Recipe, launch: Launch, watch: Watch, scorer: Scorer) -> Message | None:
         """The function's answer, or None if its process ended without one."""
@@ -110,7 +116,7 @@ class Runner:
         self._host = host = Channel(ours)
         argv = [*python_module("graspd_worker.function_host"), str(recipe.run.function)]
         with theirs:
-            self._launcher.start(argv, self._environment(recipe, launch), recipe.cwd, theirs.fileno())
+            self._launcher.start(argv, self._environment(recipe, launch, _WIDE), recipe.cwd, theirs.fileno())
         answer = watch.wait(host) or {}
         if "loaded" in answer:
             self.loaded = recipe

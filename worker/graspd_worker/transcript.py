@@ -21,7 +21,7 @@ def clean(data: bytes) -> str:
 
 def as_shown(text: str) -> list[str]:
     """The lines that a terminal would be left showing: of a progress bar, only its last state."""
-    return [line.rstrip("\r").rpartition("\r")[2].expandtabs() for line in text.removesuffix("\n").split("\n")]
+    return [line.rstrip("\r ").rpartition("\r")[2].expandtabs() for line in text.removesuffix("\n").split("\n")]
 
 
 class Transcript:
