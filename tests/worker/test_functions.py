@@ -77,3 +77,24 @@ def test_a_function_that_hangs_is_timed_out(client):
     """
     graspd("worker", write_study(script, {"timeout": 5}, function=True, max_trials=2))
     assert [(trial.cause, trial.value) for trial in client.study("s").trials()] == [("timeout", None), (None, 1)]
+
+
+def test_memory_in_a_cycle_is_freed_before_the_next_trial(client):
+    script = """
+        import gc, time, weakref
+
+        class Model:
+            pass
+
+        models = weakref.WeakSet()
+
+        def objective(params):
+            model = Model()
+            model.trainer = [model]
+            models.add(model)
+            gc.collect(1)  # as in any long run, it ages into the generation that is seldom collected
+            time.sleep(0.3)
+            return len(models)
+    """
+    graspd("worker", write_study(script, function=True, max_trials=4))
+    assert [trial.value for trial in client.study("s").trials()] == [1] * 4

@@ -81,6 +81,17 @@ def test_slots_split_the_cores_unless_the_user_has(monkeypatch):
     assert plan_slots(2, 0)[0].environment["MKL_NUM_THREADS"] == "37"
 
 
+def test_only_a_shared_gpu_is_claimed_bit_by_bit_unless_the_user_says(monkeypatch):
+    def preallocates(per_trial):
+        return plan_slots(None, per_trial)[0].environment.get("XLA_PYTHON_CLIENT_PREALLOCATE")
+
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    monkeypatch.delenv("XLA_PYTHON_CLIENT_PREALLOCATE", raising=False)
+    assert [preallocates(each) for each in (None, 1, 0.5)] == [None, None, "false"]
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "true")
+    assert preallocates(0.5) == "true"
+
+
 def test_each_slot_runs_on_its_own_gpu_which_the_attempt_records(client):
     script = """
         gpu = os.environ["CUDA_VISIBLE_DEVICES"]

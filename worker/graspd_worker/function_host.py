@@ -6,6 +6,7 @@ and get {stop}, and sends one of {result}, {error, cause} and {stopped}.
 
 import faulthandler
 import functools
+import gc
 import importlib
 import importlib.util
 import inspect
@@ -14,6 +15,7 @@ import signal
 import socket
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
@@ -115,6 +117,18 @@ def _has_children() -> bool:
     return True
 
 
+def _free_memory() -> float:
+    """A model in a cycle, as with its trainer, would hold its memory through the next trials.
+
+    Returns when it is next due, so that it takes at most a twentieth of the time of very short trials.
+    """
+    started = time.monotonic()
+    gc.collect()
+    if cuda := sys.modules.get("torch.cuda"):
+        cuda.empty_cache()  # for other slots on this GPU
+    return started + 20 * (time.monotonic() - started)
+
+
 def serve(channel: Channel, target: str) -> None:
     def answer(message: Message) -> None:
         for stream in (sys.stdout, sys.stderr):
@@ -127,13 +141,17 @@ def serve(channel: Channel, target: str) -> None:
     except BaseException as error:
         return answer({"error": _explain(error)})
     signals = family.signal_pipe()
+    gc.freeze()  # so that a collection need not walk every imported module
     answer({"loaded": True})
+    due = 0.0
     while request := channel.receive():
         os.environ.update(request["env"])
         outcome = _call(function, request["params"], Trial(channel, request))
         if signal.SIGTERM in family.signals_seen(signals):
             outcome = {"error": "it was cut short by SIGTERM", "cause": "signal"}
         answer(outcome)
+        if "error" not in outcome and time.monotonic() >= due:  # after an error this process is replaced
+            due = _free_memory()
 
 
 if __name__ == "__main__":

@@ -20,6 +20,8 @@ _THREAD_VARIABLES = (
     "VECLIB_MAXIMUM_THREADS",
     "NUMEXPR_NUM_THREADS",
 )
+# JAX and TensorFlow otherwise claim most of a GPU's memory as they start.
+_SHARING = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ def plan_slots(count: int | None, gpus_per_trial: float | None) -> list[Slot]:
     base = {"PYTHONUNBUFFERED": "1"} | without_secrets()
     threads = os.environ.get("OMP_NUM_THREADS") or str(max(1, usable_cores() // len(shares)))
     base = dict.fromkeys(_THREAD_VARIABLES, threads) | base
+    if gpus_per_trial and gpus_per_trial < 1:
+        base = _SHARING | base
     # Last, so that `python` is found even where the system has only python3.
     base["PATH"] = os.pathsep.join([*os.get_exec_path(), os.path.dirname(sys.executable)])
     hides = gpus_per_trial == 0
