@@ -18,6 +18,8 @@ _OUT_OF_MEMORY = re.compile(
 )
 _EXCEPTION = re.compile(r"(?:\[\w+\]: )?[\w.]*(?:Error|Exception)\b|.*\berror: ")
 _LINES_SEARCHED = 30
+# What torchrun, and the ranks that have lost a peer, say of another process's death.
+_HEARSAY = re.compile(r"ChildFailedError|(?:closed|reset) by peer|Dist(?:Backend|Network)Error")
 
 
 @dataclass
@@ -54,16 +56,25 @@ def crash(status: int, tail: str, oom_kills_before: int) -> Outcome:
     # A shell exits with 128 plus the signal that killed its program.
     if status in (-signal.SIGKILL, 128 + signal.SIGKILL) and oom_kills() > oom_kills_before:
         return failure("out_of_memory", "the kernel killed it for want of memory")
-    lines = [line.strip() for line in reversed(tail.splitlines()[-_LINES_SEARCHED:]) if line.strip()]
+    lines = _last_words(tail)
     raised = next(filter(_EXCEPTION.match, lines), None)
     # A program may recover from a lack of memory, and then die of something else.
-    last_words = [raised] if raised and "ChildFailedError" not in raised else lines
-    if line := next(filter(_OUT_OF_MEMORY.search, last_words), None):
+    if line := next(filter(_OUT_OF_MEMORY.search, [raised] if raised else lines), None):
         return failure("out_of_memory", line)
     if status < 0:
         name = next((each.name for each in signal.Signals if each == -status), f"signal {-status}")
         return failure("signal", f"killed by {name}")
     return failure("exit_code", ": ".join([f"exit code {status}", *([raised] if raised else lines[:1])]))
+
+
+def _last_words(tail: str) -> list[str]:
+    """The lines that may say why a program died, latest first."""
+    lines = [line.strip() for line in reversed(tail.splitlines()) if line.strip()]
+    if not any("ChildFailedError" in line for line in lines):
+        return lines[:_LINES_SEARCHED]
+    # torchrun follows the cause with pages of its own. Where a signal was the cause, only its summary names it.
+    status = [" ".join(line.split()) for line in lines if line.startswith("exitcode")]
+    return status[:1] + [line for line in lines if not _HEARSAY.search(line)]
 
 
 def result(metrics: Metrics, needed: list[str], tail: str, *, returned: bool) -> Outcome:
