@@ -139,6 +139,9 @@ def test_the_result_of_several_objectives_is_the_pareto_front(client):
     results = [(3, 5), (1, 1), (4, 4), (9, 9), (2, 3)]
     study.add([{"params": {"x": c / 10}, "metrics": {"cost": c, "score": s}} for c, s in results])
     assert ([trial.number for trial in study.pareto()], study.best) == ([1, 4, 0], None)
+    narrowed = {"x": {"type": "float", "low": 0.25, "high": 1}}
+    client.apply(study.info().spec.model_dump() | {"space": narrowed})
+    assert [trial.number for trial in study.pareto()] == [1, 4, 0]
 
 
 def test_the_default_point_runs_first_then_queued_ones(client):

@@ -103,10 +103,14 @@ class Table:
 
     def best(self) -> Indices:
         """The trials that beat all before them or, with several objectives, the Pareto front."""
+        if len(self.spec.objective) > 1:
+            return self.front()
+        losses = self.losses
+        return np.flatnonzero(losses < np.minimum.accumulate(np.concatenate([[math.inf], losses[:-1]])))
+
+    def front(self) -> Indices:
+        """The eligible trials that no other beats on every objective."""
         objectives = self.spec.objective
-        if len(objectives) == 1:
-            losses = self.losses
-            return np.flatnonzero(losses < np.minimum.accumulate(np.concatenate([[math.inf], losses[:-1]])))
         # What was dominated stays so, unless a trial has been reworked.
         candidates = self["revision"] > (-1 if self.reworked_at >= self._front_at else self._front_at - 1)
         candidates[self._front] = True

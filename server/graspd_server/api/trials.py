@@ -6,7 +6,6 @@ from graspd import limits
 from graspd.wire import Added, NewTrials, Trial, TrialDetail, TrialPage
 from graspd_server.api.routing import Call, Number, router
 from graspd_server.lifecycle import curating
-from graspd_server.search import pareto_mask
 from graspd_server.store.reader import Reader
 from graspd_server.store.records import StudyRecord
 
@@ -28,12 +27,10 @@ async def get_trial(call: Call, name: str, number: Number) -> TrialDetail:
 @viewing.get("/studies/{name}/pareto")
 async def get_pareto(call: Call, name: str) -> TrialPage:
     """The feasible trials that no other beats on every objective, best first on the first one."""
-    mirror = call.coordinator.mirror(name)
-    async with mirror.current() as study:
-        numbers, losses = await mirror.run(lambda s: (s.history.feasible.nonzero()[0], s.history.losses.copy()))
-    front = await call.coordinator.compute(lambda: numbers[pareto_mask(losses[numbers])].tolist())
+    study, front = await call.services.analysts[name].look(lambda table: table.front().tolist())
     trials = await call.coordinator.database.read(lambda reader: reader.trials(study.id, front))
-    return TrialPage(trials=sorted(trials, key=lambda trial: (losses[trial.number, 0], trial.number)), next=None)
+    sign = study.spec.objective[0].sign
+    return TrialPage(trials=sorted(trials, key=lambda trial: (sign * (trial.value or 0), trial.number)), next=None)
 
 
 @steering.post("/studies/{name}/trials")
