@@ -33,6 +33,8 @@ OPEN_SPACE = {
     "solver": {"type": "choice", "values": ["adam", "sgd"]},
     "momentum": {"type": "float", "low": 0.0, "high": 0.99, "when": {"solver": ["sgd"]}},
 }
+NOISY_SPACE = {name: OPEN_SPACE[name] for name in ("learning_rate_init", "alpha", "hidden_layer_sizes", "batch_size")}
+NOISY_SPACE["noise"] = {"type": "float", "low": 0.0, "high": 1.5}  # added to the inputs, anew in each epoch
 DIVERGED = 1e30  # the loss of a network that has blown up
 CACHE = Path(__file__).parent / ".cache"
 
@@ -55,10 +57,12 @@ def _split(dataset, split):
 
 
 def _train(dataset, epochs, params, seed, split=0):
-    x_train, x_valid, y_train, y_valid = _split(dataset, split)
-    regression = dataset == "diabetes"
+    x_clean, x_valid, y_train, y_valid = _split(dataset, split)
+    regression, params, rng = dataset == "diabetes", dict(params), np.random.default_rng(seed)
+    noise = params.pop("noise", 0)
     model = (MLPRegressor if regression else MLPClassifier)(**params, random_state=np.random.RandomState(seed))
     for _ in range(epochs):
+        x_train = x_clean + noise * rng.standard_normal(x_clean.shape, np.float32) if noise else x_clean
         with warnings.catch_warnings(action="ignore"):
             if regression:
                 # This raises once the weights have overflowed, and the prediction then shows it.
@@ -84,9 +88,9 @@ def replayed(dataset, split=0, epochs=40):
     return Task(space, epochs, lambda p: curves[tuple(GRID[name].index(p[name]) for name in GRID)].tolist())
 
 
-def live(dataset, epochs=100):
+def live(dataset, epochs=100, space=OPEN_SPACE):
     """Each trial trains its own network, from a seed that follows from its params."""
-    return Task(OPEN_SPACE, epochs, lambda p: _train(dataset, epochs, p, zlib.crc32(repr(sorted(p.items())).encode())))
+    return Task(space, epochs, lambda p: _train(dataset, epochs, p, zlib.crc32(repr(sorted(p.items())).encode())))
 
 
 def at_best_epoch(task):
@@ -99,4 +103,5 @@ SUITES = {
     # Which rows are held back decides how soon a network overfits. No rule may be tuned on these.
     "held-out": {name: partial(replayed, name, 7) for name in ("digits", "breast_cancer", "diabetes", "wine", "iris")},
     "live": {name: partial(live, name) for name in ("digits", "breast_cancer", "diabetes")},
+    "regularised": {name: partial(live, name, 40, NOISY_SPACE) for name in ("digits", "breast_cancer", "diabetes")},
 }
