@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+from itertools import chain
 from typing import Annotated
 
 import typer
@@ -96,7 +97,7 @@ def _number(text: str) -> float:
 def release(name: StudyArgument, numbers: Numbers, db: Db = None) -> None:
     """Give trials back untried. The next ask gets the same params."""
     with open_study(name, db) as study:
-        for number in numbers:
+        for number in chain(*numbers):
             trial = study.trial(number)
             if trial.state != "running":
                 raise Conflict(f"trial {number} is {trial.state}, not running")

@@ -1,9 +1,11 @@
 """Commands on trials."""
 
 import json
+import re
 import sys
 from collections.abc import Callable
 from enum import StrEnum
+from itertools import chain
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -21,7 +23,16 @@ commands = typer.Typer()
 
 State = StrEnum("State", "queued running complete failed stopped cancelled")
 _ORIGINS = {"default": "baseline", "confirm": "rerun", "import": "imported"}
-Numbers = Annotated[list[int], typer.Argument(metavar="TRIAL...", help="Trial numbers.")]
+
+
+def _span(text: str) -> range:
+    found = re.fullmatch(r"(\d{1,18})(?:-(\d{1,18}))?", text)
+    if not found or not (span := range(int(found[1]), int(found[2] or found[1]) + 1)):
+        raise typer.BadParameter(f"{text} is neither a trial's number nor a rising range such as 0-49")
+    return span
+
+
+Numbers = Annotated[list[range], typer.Argument(metavar="TRIAL...", parser=_span, help="Numbers, or ranges: 0-49.")]
 
 
 @commands.command()
@@ -120,9 +131,9 @@ def _as_listed(text: str, values: Any) -> Any:
     return text if text in values and identity(_literal(text)) not in map(identity, values) else _literal(text)
 
 
-def _each(name: str | None, db: str | None, numbers: list[int], change: Callable[["Study", int], "Trial"]) -> None:
+def _each(name: str | None, db: str | None, numbers: list[range], change: Callable[["Study", int], "Trial"]) -> None:
     with open_study(name, db) as study:
-        for number in numbers:
+        for number in chain(*numbers):
             trial = change(study, number)
             print(f"Trial {number} is {'excluded' if trial.excluded else trial.state}")
 
@@ -148,13 +159,16 @@ def restore(name: StudyArgument, numbers: Numbers, db: Db = None) -> None:
 @commands.command()
 def retry(
     name: OnlyStudy = None,
-    numbers: Annotated[list[int] | None, typer.Argument(metavar="[TRIAL]...", help="Default: all that failed.")] = None,
+    numbers: Annotated[
+        list[range] | None, typer.Argument(metavar="[TRIAL]...", parser=_span, help="Default: all that failed.")
+    ] = None,
     db: Db = None,
 ) -> None:
     """Queue failed or cancelled trials again."""
     if not numbers:
         with open_study(name, db, read_only=True) as study:
-            numbers = [trial.number for trial in study.trials("failed") if trial.attempts and not trial.excluded]
+            failed = (trial.number for trial in study.trials("failed") if trial.attempts and not trial.excluded)
+            numbers = [range(number, number + 1) for number in failed]
         if not numbers:
             print("No trial has failed", file=sys.stderr)
     _each(name, db, numbers, lambda study, number: study.retry(number))

@@ -22,7 +22,9 @@ def test_a_study_is_steered_from_the_command_line(client):
     study.ask(count=2, worker="by hand")
     study.tell(3, error="line one\nline two")
     assert json.loads(graspd("best", "s", "--json").stdout)["params"] == {"x": 0.25, "kind": "1"}
-    graspd("exclude", "s", 1)
+    assert "rising range" in graspd("exclude", "s", "1-0", ok=False).stderr
+    assert graspd("exclude", "s", "0-1").stdout == "Trial 0 is excluded\nTrial 1 is excluded\n"
+    graspd("restore", "s", 0)
     status = graspd("status").stdout
     assert "Trials: 2 of 5, and 2 imported (" in status
     assert "Best: trial 0, value=3" in status
