@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.arena import thinking, tradeoffs
+from benchmarks.arena import thinking, tradeoffs, warm
 from benchmarks.arena.contenders import CONTENDERS
 from benchmarks.arena.play import PEERS, Runs, load, record
 from benchmarks.arena.plot import convergence
@@ -104,6 +104,7 @@ PARTS = {
     "paper": paper,
     "worked": worked,
     "tradeoffs": several,
+    "warm": lambda _: warm.report(OURS),
     "plot": plot,
 }
 

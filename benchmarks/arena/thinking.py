@@ -35,7 +35,7 @@ def past(size: int) -> list[Params]:
 
 
 def as_trials(points: list[Params], first: int = 0, state: str = "complete") -> list[Trial]:
-    common = {"state": state, "seed": 0, "origin": "import", "created_at": 0}
+    common = {"state": state, "seed": 0, "origin": "random" if first else "import", "created_at": 0}
     return [Trial(number=n, params=p, metrics={"value": loss(p)}, **common) for n, p in enumerate(points, first)]
 
 

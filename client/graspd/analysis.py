@@ -25,6 +25,7 @@ AdviceKind = Literal[
     "failing_host",
     "failing_region",
     "infeasible",
+    "imports",
     "edge",
     "irrelevant",
     "plateau",

@@ -174,3 +174,14 @@ def test_status_prints_the_same_as_text_that_cannot_steer_the_terminal(client, t
     assert json.loads(graspd("status", "--json").stdout)["advice"] == [advice.model_dump()]
     play(client.create_study(spec(name="broken")), lambda _: "\x1b[2J", 1)
     assert "\\x1b[2J" in graspd("status", "broken").stdout
+
+
+def test_imports_from_another_task_are_named_and_the_command_rules_them_out(client):
+    study = play(searched(client, bowl, 30, seed=1), bowl, 6)
+    assert not of_kind(study, "imports")
+    study.delete()
+    study = play(searched(client, lambda p: bowl(p) - 10, 30, seed=1), bowl, 6)
+    (advice,) = of_kind(study, "imports")
+    assert (advice.severity, advice.command, study.best.origin) == ("problem", "graspd exclude s 0-29", "import")
+    follow(advice)
+    assert (study.best.origin, of_kind(study, "imports")) == ("random", [])

@@ -16,6 +16,7 @@ from graspd_server.analysis.concentration import Cut
 from graspd_server.analysis.importance import Model
 from graspd_server.analysis.table import Table, thin
 from graspd_server.search.arrays import Indices, Mask
+from graspd_server.search.borrowed import Borrowed
 
 APPLY = "graspd apply STUDY.yaml"
 
@@ -98,6 +99,25 @@ def _is_worded_ordinal(table: Table, name: str) -> bool:
         return False
     numbers = [value for value in parameter.values if isinstance(value, int | float)]
     return sorted(numbers) != parameter.values
+
+
+def about_imports(table: Table) -> Iterator[Advice]:
+    imported, complete = table.has("origin", "import"), table.has("state", "complete") & table.evidence
+    if not (imported.any() and (complete & ~imported).any()):
+        return
+    rows = table.encoding.to_rows(table.codes.copy())
+    complete &= (np.abs(rows - 0.5) <= 0.5).all(axis=1)
+    borrowed = Borrowed(rows, table.metrics, np.flatnonzero(complete & imported), table.encoding.choice)
+    if borrowed.disagree(rows, table.metrics, complete):
+        spans = np.flatnonzero(np.diff(imported, prepend=False, append=False)).reshape(-1, 2)
+        yield Advice(
+            kind="imports",
+            severity="problem" if imported[table.front()].any() else "hint",
+            message=f"The {imported.sum():,} imported trials disagree with nearby ones that ran here, "
+            "as if they came from other data or code.",
+            fix="So that none of them passes for the best:",
+            command=command("exclude", table.spec.name, *(f"{first}-{end - 1}" for first, end in spans[-_LISTED:])),
+        )
 
 
 def about_results(table: Table) -> Iterator[Advice]:

@@ -21,7 +21,7 @@ _HUGE = 1e100  # leaves room to subtract and square
 class Evidence:
     """`results`, `failed` and `pending` are trial numbers. The other arrays have a row for each result.
     A result that is not `complete` is a guess from a partial loss.
-    `total` counts the study's trials other than the `pending` ones, in the working set or not."""
+    `total` counts the study's trials that are neither `pending` nor set aside, in the working set or not."""
 
     results: Indices
     failed: Indices
@@ -52,7 +52,8 @@ class Evidence:
             excess = np.where(complete[:, None], excess, usual)
         failed = numbers[(state == State.FAILED) | (stopped & ~told)]
         pending = numbers[running]
-        return cls(results, failed, pending[-_PENDING:], losses, excess, complete, len(history) - len(pending))
+        total = len(history) - history.aside - len(pending)
+        return cls(results, failed, pending[-_PENDING:], losses, excess, complete, total)
 
     def only(self, results: Indices, failed: Indices) -> "Evidence":
         """The results and the failures at these positions."""

@@ -12,6 +12,7 @@ from graspd.spec import StudySpec
 from graspd.wire import Trial
 from graspd_server.search.arrays import Floats, Mask, into_cube
 from graspd_server.search.axes import INACTIVE
+from graspd_server.search.borrowed import Borrowed
 from graspd_server.search.encoding import Encoding, key
 
 _MARGIN = 0.05  # a trial this little outside a narrowed range counts as lying on its edge
@@ -20,7 +21,7 @@ _MARGIN = 0.05  # a trial this little outside a narrowed range counts as lying o
 class State:
     """What a trial teaches. Plain integers, which numpy compares several times faster than an enum's members."""
 
-    IGNORED: Final = 0  # not seen yet, cancelled, lost, excluded, or outside today's space and rules
+    IGNORED: Final = 0  # not seen yet, cancelled, lost, excluded, set aside, or outside today's space and rules
     PENDING: Final = 1
     COMPLETE: Final = 2
     FAILED: Final = 3
@@ -53,7 +54,7 @@ class History:
 
     `seen` holds the `key` of every point handed out. `changes` lists trial numbers as they were observed, so
     that a reader can catch up from the length it last saw. `phases` maps each phase that a sampler has noted to
-    the latest trial with it.
+    the latest trial with it. `imports` counts the imported trials, and `aside` those that are set aside: all or none.
     """
 
     def __init__(self, spec: StudySpec, encoding: Encoding, rules: list[Rule]) -> None:
@@ -71,6 +72,9 @@ class History:
         self.seen: set[int] = set()
         self.changes: list[int] = []
         self.phases: dict[str, int] = {}
+        self.imports = self.aside = 0
+        self._imported = np.zeros(0, dtype=np.int8)  # an import's state unless it is set aside, and -1 for the rest
+        self._borrowed: Borrowed | None = None
 
     def __len__(self) -> int:
         return self._size
@@ -117,6 +121,23 @@ class History:
         self._state[index] = self._inside[index] * table[:, 0]
         self._outcomes[index] = table[:, 1:]
         self.changes += numbers
+        if imported := [trial.number for trial in trials if trial.origin == "import"]:
+            self._imported[imported] = self._state[imported]
+            self.imports, self._borrowed = int(np.count_nonzero(self._imported >= 0)), None
+
+    def weigh_imports(self) -> bool:
+        """Sets imported trials aside while the study's own results disagree with them. True if that changed."""
+        if not self.imports:
+            return False
+        values, before, is_new = self._outcomes[:, 1:], self.aside, self._borrowed is None
+        if self._borrowed is None:
+            complete = np.flatnonzero(self._imported == State.COMPLETE)
+            self._borrowed = Borrowed(self._rows, values, complete, self._encoding.choice)
+        self.aside = self.imports * self._borrowed.disagree(self._rows, values, self.state == State.COMPLETE)
+        if is_new or self.aside != before:
+            imported = self._imported >= 0
+            self._state[imported] = State.IGNORED if self.aside else self._imported[imported]
+        return self.aside != before
 
     def _place(self, trials: list[Trial]) -> None:
         numbers = [trial.number for trial in trials]
@@ -157,6 +178,7 @@ class History:
             self._rows, self._active = _extended(self._rows, extra, 0.5), _extended(self._active, extra, False)
             self._inside, self._state = _extended(self._inside, extra, False), _extended(self._state, extra, 0)
             self._outcomes = _extended(self._outcomes, extra, math.nan)
+            self._imported = _extended(self._imported, extra, -1)
 
 
 def _finite(value: float | None) -> float:

@@ -45,7 +45,7 @@ class GraspSampler(Sampler):
         evidence = self._working_set.read(rng)
         scores = evidence.scores(rng) if evidence.results.size else np.zeros(0)
         restart, resume = (self.history.phases.get(phase, 0) for phase in ("restart", "resume"))
-        left = self._budget - batch.number
+        left = self._budget + self.history.imports - batch.number
         spare = left - 0.15 * min(self._budget, 1000)
         # A restart stands on its own results. The end of the budget goes to the best of all.
         since = restart if restart > resume and spare > 0 else 0

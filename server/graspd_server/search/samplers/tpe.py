@@ -54,7 +54,7 @@ class TpeSampler(Sampler):
         weights = np.log((size + 0.5) / np.arange(1, size + 1)) ** 2
         shares = weights / weights.sum()
         deviations = np.sqrt(shares @ (rows[good] - shares @ rows[good]) ** 2)
-        age = len(self.history) / 20
+        age = (len(self.history) - self.history.aside) / 20
         floor = np.maximum(0.08 / age**0.7, 0.35 / self.encoding.sizes)
         widths = own = np.maximum(0.7 * deviations, floor)
         if (coarse := self.encoding.coarse).any():
