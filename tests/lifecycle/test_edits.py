@@ -252,3 +252,12 @@ def test_a_gap_that_no_allowed_point_fills_is_given_up(client):
     study.add([{"params": {"x": i / 100, "n": 1 + i % 3}, "value": i} for i in range(20)])
     study.ask(count=4)
     assert [trial.origin for trial in study.trials("running")] == ["tpe"] * 4
+
+
+@pytest.mark.parametrize(("offset", "runs"), [(0, 10), (100, 20)])
+def test_imported_points_run_here_only_if_their_results_prove_foreign(client, offset, runs):
+    study = client.create_study(spec(space={"x": {"type": "int", "low": 0, "high": 19}}))
+    study.add([{"params": {"x": x}, "value": x + offset} for x in range(0, 20, 2)])
+    ran = [params["x"] for params in finish(study)]
+    assert len(ran) == len(set(ran)) == runs
+    assert [trial.repeat for trial in study.trials()][10:] == [int(x % 2 == 0) for x in ran]

@@ -46,6 +46,13 @@ def test_they_come_back_once_the_results_at_odds_with_them_are_excluded():
     assert study.search.history.feasible.sum() == 40
 
 
+def test_they_stay_aside_once_they_are_all_excluded():
+    study = warm("tpe", bowl).run(lambda p: bowl(p) + 5, 6)
+    study.search.observe([each.model_copy(update={"excluded": True}) for each in study.trials[:40]])
+    study.ask()
+    assert (study.search.history.aside, len(study.search.history.seen)) == (40, 7)
+
+
 def test_a_constraint_measured_on_other_hardware_is_noticed():
     study = warm("auto", lambda p: {"value": bowl(p), "ms": p["x0"]}, constraints=["ms < 5"])
     study.run(lambda p: {"value": bowl(p), "ms": p["x0"] + 4.8}, 10)

@@ -94,15 +94,18 @@ def _queued(ledger: Ledger, page: int) -> Iterator[Trial]:
 def _suggested(ledger: Ledger, offer: Offer) -> Iterator[Trial]:
     if not _is_current(ledger, offer.study):
         return
-    suggestions = offer.suggestions
-    if ledger.progress.next_number != offer.study.progress.next_number:
-        # Trials were added meanwhile, perhaps by another replica that drew the same points.
-        taken = ledger.find([digest(each.params) for each in suggestions])
-        suggestions = [each for each in suggestions if digest(each.params) not in taken]
-    for position, suggestion in enumerate(suggestions, 1):
+    suggestions = [(digest(each.params), each) for each in offer.suggestions]
+    # Trials added meanwhile may be the same points, drawn by another replica.
+    raced = ledger.progress.next_number != offer.study.progress.next_number
+    # Otherwise a point can only be that of an import which the search has set aside.
+    taken = ledger.find([point for point, _ in suggestions]) if raced or ledger.progress.uneven else {}
+    if raced:
+        suggestions = [(point, each) for point, each in suggestions if point not in taken]
+    for position, (point, each) in enumerate(suggestions, 1):
         if not status.room(ledger.study):
             return
-        trial = transitions.create(ledger, suggestion.params, suggestion.origin, note=suggestion.note)
+        repeat = taken[point].trials if point in taken else 0
+        trial = transitions.create(ledger, each.params, each.origin, point=point, note=each.note, repeat=repeat)
         ledger.progress.exhausted = offer.exhausted and position == len(suggestions)
         yield trial
     if offer.exhausted:

@@ -52,9 +52,9 @@ class History:
         excess    (n, c)  how far each constraint's metric lies past its bound; 0 or less meets it
         feasible  (n,)    complete and within every constraint
 
-    `seen` holds the `key` of every point handed out. `changes` lists trial numbers as they were observed, so
-    that a reader can catch up from the length it last saw. `phases` maps each phase that a sampler has noted to
-    the latest trial with it. `imports` counts the imported trials, and `aside` those that are set aside: all or none.
+    `seen` holds the `key` of every trial's point, unless it is set aside. `changes` lists trial numbers as they were
+    observed, so that a reader can catch up from the length it last saw. `phases` maps each phase that a sampler has
+    noted to the latest trial with it. `imports` counts the imported trials, and `aside` those set aside: all or none.
     """
 
     def __init__(self, spec: StudySpec, encoding: Encoding, rules: list[Rule]) -> None:
@@ -75,6 +75,7 @@ class History:
         self.imports = self.aside = 0
         self._imported = np.zeros(0, dtype=np.int8)  # an import's state unless it is set aside, and -1 for the rest
         self._borrowed: Borrowed | None = None
+        self._only_imported: set[int] = set()  # keys of points that never ran here
 
     def __len__(self) -> int:
         return self._size
@@ -126,17 +127,20 @@ class History:
             self.imports, self._borrowed = int(np.count_nonzero(self._imported >= 0)), None
 
     def weigh_imports(self) -> bool:
-        """Sets imported trials aside while the study's own results disagree with them. True if that changed."""
+        """Sets the imports aside while own results disagree with them, or all are excluded. True if that changed."""
         if not self.imports:
             return False
         values, before, is_new = self._outcomes[:, 1:], self.aside, self._borrowed is None
         if self._borrowed is None:
             complete = np.flatnonzero(self._imported == State.COMPLETE)
             self._borrowed = Borrowed(self._rows, values, complete, self._encoding.choice)
-        self.aside = self.imports * self._borrowed.disagree(self._rows, values, self.state == State.COMPLETE)
+        all_ignored = self._imported.max() == State.IGNORED
+        foreign = all_ignored or self._borrowed.disagree(self._rows, values, self.state == State.COMPLETE)
+        self.aside = self.imports if foreign else 0
         if is_new or self.aside != before:
             imported = self._imported >= 0
             self._state[imported] = State.IGNORED if self.aside else self._imported[imported]
+            (self.seen.difference_update if self.aside else self.seen.update)(self._only_imported)
         return self.aside != before
 
     def _place(self, trials: list[Trial]) -> None:
@@ -151,8 +155,12 @@ class History:
         self._rows[index] = into_cube(rows)
         self._active[index] = codes != INACTIVE
         self._known.update(numbers)
-        self.seen.update(map(key, codes))
-        for trial in trials:
+        for trial, point in zip(trials, map(key, codes), strict=True):
+            if trial.origin != "import":
+                self._only_imported.discard(point)
+            elif point not in self.seen:
+                self._only_imported.add(point)
+            self.seen.add(point)
             if trial.note:
                 self.phases[trial.note.phase] = max(trial.number, self.phases.get(trial.note.phase, 0))
 

@@ -49,12 +49,12 @@ class Search:
         They are not remembered: `observe` those that are handed out before the next call.
         `uneven` says that the trials were not all chosen for this space, and may leave gaps in it.
         """
-        if self.history.weigh_imports():
-            self.configure(self.spec, self.seed)  # what the sampler has cached rests on other trials
         rng = np.random.default_rng([self.seed, first_number])
         batch = Batch(self.encoding, self._rules, self.history.seen, count, first_number)
         origin = "random"
         try:
+            if self.history.weigh_imports():
+                self.configure(self.spec, self.seed)  # what the sampler has cached rests on other trials
             if uneven:
                 self._gaps.probe(batch, rng)
             if batch.missing:
