@@ -140,6 +140,7 @@ class History:
         if is_new or self.aside != before:
             imported = self._imported >= 0
             self._state[imported] = State.IGNORED if self.aside else self._imported[imported]
+            # In place, since the batch that is being filled holds this set.
             (self.seen.difference_update if self.aside else self.seen.update)(self._only_imported)
         return self.aside != before
 
