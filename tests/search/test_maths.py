@@ -101,7 +101,7 @@ def test_the_classifier_matches_rejection_sampling(rng):
     ran = points.sum(axis=1) < 0.1
     classifier = Classifier(kernel, np.ones(2), points, ran)
     x = kernel.scale(np.vstack([points, queries]), kernel.prior) / _LENGTH
-    covariance = _VARIANCE * kernel.covariance(x, x, kernel.prior) + np.eye(len(x))
+    covariance = _VARIANCE * kernel.covariance(kernel.pairs(x, x), kernel.prior) + np.eye(len(x))
     outcomes = rng.multivariate_normal(np.zeros(len(x)), covariance, 200_000) > 0
     expected = outcomes[(outcomes[:, :6] == ran).all(axis=1), 6:].mean(axis=0)
     assert expected.min() < 0.2 < 0.8 < expected.max()

@@ -43,7 +43,7 @@ class Classifier:
         return np.asarray(log_ndtr(mean / np.sqrt(1 + variance)))
 
     def _covariance(self, x: Floats) -> Floats:
-        return _VARIANCE * self._kernel.covariance(x, self._x, self._theta)
+        return _VARIANCE * self._kernel.covariance(self._kernel.pairs(x, self._x), self._theta)
 
     def _latent(self, covariance: Floats, prior_variance: Floats) -> tuple[Floats, Floats]:
         v = covariance @ self._root.T

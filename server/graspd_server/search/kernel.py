@@ -12,6 +12,8 @@ n trials, d parameters, of which t may be turned, and g families of choices:
 β = 1 is the Matérn-5/2 kernel and β = 0 the rougher Matérn-3/2. The turn mixes axes, for valleys that run across them.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from graspd_server.search.arrays import Floats, Mask
@@ -19,6 +21,16 @@ from graspd_server.search.encoding import Encoding
 
 _CORNERS = 32  # a longer list of choices gets nearly orthogonal random corners
 _TURNED = 12  # the turn has t² parameters, too many to learn beyond this
+
+
+class Pairs(NamedTuple):
+    """Each x in `a` with each in `b`. The `decay`, exp(−r), is slow, so a covariance and its gradient share it."""
+
+    a: Floats
+    b: Floats
+    squares: Floats
+    r: Floats
+    decay: Floats
 
 
 class Kernel:
@@ -84,33 +96,33 @@ class Kernel:
     def variance(self, x: Floats) -> Floats:
         return np.asarray(1 + self._trend * np.einsum("ij,ij->i", x, x))
 
-    def covariance(self, a: Floats, b: Floats, theta: Floats) -> Floats:
-        # This is where the time goes, hence the arithmetic in place.
-        k = _squared_distances(a, b)
+    def pairs(self, a: Floats, b: Floats) -> Pairs:
+        squares = _squared_distances(a, b)
+        r = 0.1 * squares if self._plain else np.sqrt(squares)
+        decay = np.negative(r)
+        return Pairs(a, b, squares, r, np.exp(decay, out=decay))
+
+    def covariance(self, pairs: Pairs, theta: Floats) -> Floats:
+        # In place, as these are the largest arrays of a search.
         if self._plain:
-            np.exp(-0.1 * k, out=k)
+            k = pairs.decay.copy()
         else:
-            r = np.sqrt(k)
-            k *= theta[self.smoothness] / 3
-            k += r
+            k = theta[self.smoothness] / 3 * pairs.squares
+            k += pairs.r
             k += 1
-            k *= np.exp(np.negative(r, out=r), out=r)
+            k *= pairs.decay
         if self._trend:
-            k += self._trend * a @ b.T
+            k += self._trend * pairs.a @ pairs.b.T
         return k
 
-    def gradient(self, points: Floats, theta: Floats, w: Floats) -> Floats:
-        """½·tr(w·∂K/∂θ) for a symmetric w, where K includes the noise."""
-        x = self.scale(points, theta)
-        squares = _squared_distances(x, x)
+    def gradient(self, points: Floats, pairs: Pairs, theta: Floats, w: Floats) -> Floats:
+        """½·tr(w·∂K/∂θ) for a symmetric w, where K is that of the points' `pairs` and includes the noise."""
+        x, pull = pairs.a, w * pairs.decay
         gradient = np.zeros(len(theta))
-        if self._plain:
-            pull = w * np.exp(-0.1 * squares)
-        else:
-            r, beta = np.sqrt(squares), theta[self.smoothness]
-            pull = w * np.exp(-r)
-            gradient[self.smoothness] = np.vdot(pull, squares) / 6
-            pull *= 5 * beta / 3 * r + 5 * (1 - 2 * beta / 3)
+        if not self._plain:
+            beta = theta[self.smoothness]
+            gradient[self.smoothness] = np.vdot(pull, pairs.squares) / 6
+            pull *= 5 * beta / 3 * pairs.r + 5 * (1 - 2 * beta / 3)
         by_x = pull @ x - pull.sum(axis=1)[:, None] * x
         if self._trend:
             by_x += self._trend * w @ x

@@ -5,7 +5,7 @@ searched for. `root` is the inverse of K's Cholesky factor, which turns every so
 """
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 from scipy.optimize import Bounds, minimize
 
 from graspd_server.search.arrays import Floats
@@ -18,7 +18,8 @@ class Posterior:
         self._kernel, self._theta = kernel, theta
         self._x = kernel.scale(points, theta)
         self._nugget = np.exp(theta[kernel.noise])
-        self.root = inverse_root(kernel.covariance(self._x, self._x, theta), self._nugget)
+        self.pairs = kernel.pairs(self._x, self._x)
+        self.root = inverse_root(kernel.covariance(self.pairs, theta), self._nugget)
         ones, white = self.root.sum(axis=1), self.root @ z
         self.level = ones @ white / (ones @ ones)
         self._white = white - self.level * ones
@@ -30,22 +31,27 @@ class Posterior:
     def predict(self, points: Floats) -> tuple[Floats, Floats]:
         """The mean and the deviation, without the noise."""
         x = self._kernel.scale(points, self._theta)
-        v = self._kernel.covariance(x, self._x, self._theta) @ self.root.T
+        v = self._whiten(x)
         variance = self._kernel.variance(x) - np.einsum("ij,ij->i", v, v)
         return self.level + v @ self._white, self.amplitude * np.sqrt(np.maximum(variance, 1e-12))
 
     def assume(self, points: Floats, lie: float | None) -> Floats:
         """Conditions on made-up results, the posterior mean unless `lie` is given, and returns them."""
         x, n = self._kernel.scale(points, self._theta), len(self._x)
-        v = self._kernel.covariance(x, self._x, self._theta) @ self.root.T
+        v = self._whiten(x)
         mean = self.level + v @ self._white
         assumed: Floats = mean if lie is None else np.full(len(x), lie)
-        corner = inverse_root(self._kernel.covariance(x, x, self._theta) - v @ v.T, self._nugget)
-        root = np.zeros((n + len(x), n + len(x)))
+        corner = inverse_root(self._kernel.covariance(self._kernel.pairs(x, x), self._theta) - v @ v.T, self._nugget)
+        root = np.zeros((n + len(x), n + len(x)), order="F")
         root[:n, :n], root[n:, :n], root[n:, n:] = self.root, -corner @ v @ self.root, corner
         self.root, self._x = root, np.vstack([self._x, x])
         self._white = np.append(self._white, corner @ (assumed - mean))
         return assumed
+
+    def _whiten(self, x: Floats) -> Floats:
+        """K(x, known)·rootᵀ. BLAS skips the root's empty half."""
+        k = self._kernel.covariance(self._kernel.pairs(x, self._x), self._theta)
+        return np.asarray(blas.dtrmm(1.0, self.root, k.T, lower=True, overwrite_b=True).T)
 
 
 def cost(theta: Floats, kernel: Kernel, points: Floats, u: Floats, warped: bool) -> tuple[float, Floats]:
@@ -54,7 +60,7 @@ def cost(theta: Floats, kernel: Kernel, points: Floats, u: Floats, warped: bool)
     root, by_z = posterior.root, posterior.weights / posterior.amplitude**2
     value, gradient = kernel.surprise(theta)
     value += len(u) * np.log(posterior.amplitude) - np.log(root.diagonal()).sum()
-    gradient += kernel.gradient(points, theta, root.T @ root - np.outer(by_z, posterior.weights))
+    gradient += kernel.gradient(points, posterior.pairs, theta, root.T @ root - np.outer(by_z, posterior.weights))
     if warped:
         by_shape, log_slope, slope_by_shape = box_cox_terms(u, theta[kernel.warp])
         value -= log_slope
