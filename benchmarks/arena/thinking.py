@@ -17,6 +17,7 @@ from graspd.wire import Trial
 SPACE = {f"x{i}": {"type": "float", "low": 0.0, "high": 1.0} for i in range(10)}
 OURS = ("auto", "gp", "tpe", "grasp")
 SIZES = (200, 1_000, 10_000, 100_000)
+ROUNDS = 5  # so that a slow spell of the machine does not fall on one optimizer alone
 # How many trials are timed at each size. Ours span several refits; a slow peer gets few.
 TIMED = {
     "optuna-gp": {200: 10, 1_000: 3},
@@ -82,6 +83,12 @@ def milliseconds(optimizer: Any, count: int) -> float:
     return 1000 * float(np.mean(spent[1:]))
 
 
+def one_round(trials: list[Trial]) -> list[float]:
+    """Each optimizer's time in turn, and 0 where it is too slow to run."""
+    size = len(trials)
+    return [milliseconds(primed(name, trials), counts[size]) if size in counts else 0 for name, counts in TIMED.items()]
+
+
 def batch_milliseconds(name: str, trials: list[Trial], size: int) -> float:
     """The mean time to hand out 32 trials, `size` at a time. The first 32 pay for the first fit and do not count."""
     search, spent = primed(name, trials).search, []
@@ -110,7 +117,7 @@ def report() -> None:
     with threadpool_limits(1):
         rows = []
         for size in SIZES:
-            times = (milliseconds(primed(n, trials[:size]), c[size]) if size in c else 0 for n, c in TIMED.items())
+            times = np.median([one_round(trials[:size]) for _ in range(ROUNDS)], axis=0)
             rows.append([f"{size:,}", *(f"{spent:,.2f}" if spent else "" for spent in times)])
         print_table(["ms per suggestion", *TIMED], rows)
         rows = [
