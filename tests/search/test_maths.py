@@ -114,12 +114,22 @@ def test_expected_improvement_is_its_integral(mean):
     assert log_expected_improvement(np.array([mean]), np.array([0.8]), 0.0) == pytest.approx(np.log(expected))
 
 
-def test_volume_gain_is_in_proportion_to_the_area_added(rng):
-    front = np.array([[0.0, 1.0], [1.0, 0.0]])
-    results, certain = np.array([[0.5, 0.5], [0.75, 0.6], [1.05, 1.05]]), np.full(3, 1e-6)
-    gains = [VolumeGain(front, np.full(2, 1.3), [np.asarray] * 2, rng) for _ in range(100)]
-    areas = np.mean([np.exp(gain.log_gain([(column, certain) for column in results.T])) for gain in gains], axis=0)
-    assert areas / areas[0] == pytest.approx([1, 0.25 * 0.4 / 0.25, 0], abs=0.08)
+def volume_gains(front, results, rng):
+    """Of results that are certain, with the reference point at 2."""
+    m, certain = len(front), np.full(len(results), 1e-6)
+    gains = [VolumeGain(np.array(front), np.full(m, 2.0), [np.asarray] * m, rng) for _ in range(300)]
+    return np.mean([np.exp(gain.log_gain([(each, certain) for each in np.transpose(results)])) for gain in gains], 0)
+
+
+def test_volume_gain_is_the_share_of_the_box_that_is_added(rng):
+    areas = volume_gains([[0, 1], [1, 0]], [[0.5, 0.5], [0.75, 0.6], [1.05, 1.05]], rng)
+    assert 2**2 * areas == pytest.approx([0.5 * 0.5, 0.25 * 0.4, 0], abs=0.02)
+    assert 2**3 * volume_gains(1 - np.eye(3), [[0.5] * 3], rng) == pytest.approx([0.5**3 + 3 * 0.5**2], rel=0.05)
+
+
+def test_a_record_counts_beyond_the_reference_point_but_not_at_any_price(rng):
+    gains = volume_gains([[0, 1], [1, 0]], [[-0.4, 5], [5, -0.4], [0.1, 5], [-0.4, 1e6]], rng)
+    assert gains == pytest.approx([0.25 * 0.4 / 2, 0.25 * 0.4 / 2, 0, 0], abs=0.005)
 
 
 @pytest.mark.parametrize("joint", [True, False])

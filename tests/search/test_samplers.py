@@ -87,3 +87,14 @@ def test_auto_hands_a_very_large_batch_to_tpe():
 def test_the_gp_looks_further_once_its_trust_region_is_used_up():
     space = {name: {"type": "int", "low": 0, "high": 7} for name in "xy"}
     assert {each.origin for each in Study(space, "gp").run(bowl, 40).trials} == {"gp"}
+
+
+def loss_and_size(p):
+    size, diverged = 2 ** (10 * p["x0"]), p["x1"] > 0.7
+    return {"loss": 1e9 if diverged else size**-0.3 + sum((p[f"x{i}"] - 0.5) ** 2 for i in (1, 2, 3, 4)), "size": size}
+
+
+def test_the_front_reaches_the_large_models_though_some_trials_diverge():
+    studies = [Study(floats(5), "gp", seed, objective=["loss", "size"]).run(loss_and_size, 35, 4) for seed in range(5)]
+    lowest = [min(each.metrics["loss"] for each in study.trials) for study in studies]
+    assert np.median(lowest) < 0.17  # the least possible is 0.125
