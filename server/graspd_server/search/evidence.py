@@ -78,7 +78,7 @@ class Evidence:
             ideal, nadir = self.losses[self.front].min(axis=0), self.losses[self.front].max(axis=0)
             scale = np.where(nadir > ideal, nadir - ideal, self.losses.std(axis=0)) + 1 / _HUGE
             gaps = ((self.losses - ideal) / scale + 0.05) / (rng.dirichlet(np.ones(len(ideal))) + 1e-3)
-            scores = gaps.max(axis=1) + 0.01 * gaps.sum(axis=1)  # augmented Chebyshev
+            scores = gaps.max(axis=1) + 0.2 * gaps.sum(axis=1)  # augmented Chebyshev
         if not self.excess.size or self.feasible.all():
             return scores
         violation = (np.maximum(self.excess, 0) / (np.abs(self.excess).mean(axis=0) + 1 / _HUGE)).sum(axis=1)

@@ -35,6 +35,7 @@ class Box:
 class GraspSampler(Sampler):
     def prepare(self) -> None:
         self._working_set = WorkingSet(self.spec, self.history)
+        self._several = len(self.spec.objective) > 1
         self._budget = (self.spec.max_trials or math.inf) - self.spec.confirm_trials
         self._exploration = min(10 * self.encoding.dimension, 0.1 * min(self._budget, 300))
 
@@ -61,7 +62,7 @@ class GraspSampler(Sampler):
                 batch.offer(self.encoding.draw(_CELLS, rng), "grasp", SamplerNote(phase="restart"))
                 return self._explore(batch)
         ranked = evidence.results[own][scores[own].argsort(kind="stable")]
-        box = self._bound(ranked, closing=1.0 if spare > 0 else 0.25)
+        box = self._bound(ranked, closing=1.0 if spare > 0 or self._several else 0.25)
         avoided = self.history.rows[np.concatenate([ranked[len(box.elite) :], evidence.failed, evidence.pending])]
         while count := min(batch.missing, _GROUP):
             note = SamplerNote(phase=phase, box=self._sides(box))
@@ -85,7 +86,7 @@ class GraspSampler(Sampler):
     def _stalled(self, numbers: Indices, scores: Floats, since: int) -> bool:
         """Whether the latest round gained far less than the earlier ones did on average."""
         size = self._round()
-        if np.count_nonzero(numbers >= since) < 2 * size or len(self.spec.objective) > 1:
+        if np.count_nonzero(numbers >= since) < 2 * size or self._several:
             return False
         before = scores[:-size].min()
         average = (np.sort(scores[:size])[size // 4] - before) / (len(scores) / size - 1)
@@ -101,7 +102,8 @@ class GraspSampler(Sampler):
         ordered = active[0] & ~self.encoding.choice
         usual = reach @ ordered / max(1, ordered.sum())
         least = max(0.5 * usual, 0.4 / (1 + (len(ranked) / active[0].sum() / 4) ** 2))
-        reach = np.maximum(closing * np.minimum(np.maximum(reach, least), 0.25), 1 / self.encoding.sizes)
+        most = 0.5 if self._several else 0.25  # a front is wider than one optimum
+        reach = np.maximum(closing * np.minimum(np.maximum(reach, least), most), 1 / self.encoding.sizes)
         return Box(elite, np.where(ordered, reach, 1.0), active[0])
 
     def _refine(self, box: Box, avoided: Floats, left: float, count: int, rng: np.random.Generator) -> Floats:
