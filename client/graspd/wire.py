@@ -236,6 +236,8 @@ class Confirmation(Reply):
 
     winner: int = Field(description="The finalist with the best mean over its reruns.")
     params: Params
+    reruns: int = Field(description="The winner's, other than those that were cancelled, lost or excluded.")
+    unsound: int = Field(description="How many of them failed or broke a constraint. Failed ones are not in the mean.")
     level: float
     value: Interval
     gain: Interval | None = Field(description="How much better than the baseline it is.")

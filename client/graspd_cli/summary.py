@@ -49,7 +49,11 @@ def result(study: "Study", info: "StudyInfo") -> list[str]:
         return ["Best: none, as no trial meets the constraints" if info.counts.complete else "Best: none yet"]
     lines = [f"Best: trial {info.best.number}, {result_of(info.best, info)}"]
     lines += [f"  {printable(name)} = {cell(value)}" for name, value in info.best.params.items()]
-    return lines + (_confirmed(info.confirmation) if info.confirmation else [])
+    if info.confirmation:
+        lines += _confirmed(info.confirmation)
+    elif info.spec.confirm and info.state == "done":
+        lines.append("Not confirmed, so it may be luck: no finalist has enough complete and feasible reruns")
+    return lines
 
 
 def _confirmed(confirmation: "Confirmation") -> list[str]:
@@ -59,6 +63,8 @@ def _confirmed(confirmation: "Confirmation") -> list[str]:
         )
 
     lines = [f"Confirmed on fresh seeds: mean {spelt(confirmation.value)}"]
+    if confirmation.unsound:
+        lines.append(f"But {confirmation.unsound} of its {confirmation.reruns} reruns failed or broke a constraint")
     if confirmation.gain:
         verdict = ", which is within noise" if confirmation.within_noise else ""
         lines.append(f"Gain over the baseline: {spelt(confirmation.gain)}{verdict}")

@@ -195,6 +195,9 @@ def test_each_kind_of_trial_has_its_mark_and_the_confirmed_winner_leads(client, 
         "rerun": [6, 7, 8, 9],
         "confirmed winner": [5],
     }
+    for number in (6, 7):
+        study.exclude(number)
+    expect(card(page, "What is best?")).to_contain_text("Not confirmed")
 
 
 def test_several_objectives_show_the_front(client, page, visit):

@@ -3,7 +3,7 @@ import pytest
 
 from graspd import Conflict
 from graspd_server.search.confirmation import gain_interval, mean_interval
-from tests.support import spec
+from tests.support import graspd, spec
 
 SPACE = {"x": {"type": "int", "low": 0, "high": 9, "default": 9}}
 
@@ -47,6 +47,33 @@ def test_finalists_are_found_behind_any_number_of_results_that_a_rule_forbids(cl
     study = client.create_study(spec(space=space, require=["x >= 90"], confirm={"top": 2, "repeats": 3}, max_trials=30))
     study.add([{"params": {"x": x}, "value": x} for x in range(90)])
     assert finish(study, lambda trial: trial.params["x"]).confirmation.params == {"x": 90}
+
+
+def with_reruns(client, repeats):
+    """A study whose one finalist's reruns have all been handed out."""
+    study = client.create_study(spec(confirm={"top": 1, "repeats": repeats}, max_trials=1 + repeats))
+    study.tell(study.ask().trials[0].number, 1)
+    return study, [trial.number for trial in study.ask(count=repeats).trials]
+
+
+def test_crashed_reruns_are_reported_and_cancelled_ones_do_not_count(client):
+    study, (first, second, crashed, *cancelled) = with_reruns(client, 5)
+    study.tell(first, 2)
+    study.tell(second, 4)
+    study.tell(crashed, error="diverged")
+    for number in cancelled:
+        study.cancel(number)
+    confirmed = study.info().confirmation
+    assert (confirmed.value.mean, confirmed.reruns, confirmed.unsound) == (3, 3, 1)
+    assert "1 of its 3 reruns failed" in graspd("best", "s").stdout
+
+
+def test_a_best_trial_whose_reruns_crashed_is_called_unconfirmed(client):
+    study, reruns = with_reruns(client, 2)
+    for number in reruns:
+        study.tell(number, error="diverged")
+    assert study.info().confirmation is None
+    assert "Not confirmed" in graspd("best", "s").stdout
 
 
 def test_a_gain_that_is_only_luck_is_within_noise(client):

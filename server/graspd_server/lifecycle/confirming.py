@@ -50,11 +50,12 @@ def confirmation(reader: Reader, study: StudyRecord) -> Confirmation | None:
     trials = {
         each.number: each for each in reader.trials(study.id, [*plan.of, *(n for r in plan.of.values() for n in r)])
     }
-    losses, eligible = {}, []
+    losses, sound, eligible = {}, {}, []
     for number, numbers in plan.of.items():
-        reruns = [trials[n] for n in numbers if not trials[n].excluded]
+        reruns = [trials[n] for n in numbers if _is_evidence(trials[n])]
         losses[number] = [sign * rerun.value for rerun in reruns if rerun.value is not None]
-        reliable = len(losses[number]) > 1 and 2 * sum(bool(rerun.feasible) for rerun in reruns) > len(reruns)
+        sound[number] = [bool(rerun.feasible) for rerun in reruns]
+        reliable = len(losses[number]) > 1 and 2 * sum(sound[number]) > len(reruns)
         if number in plan.finalists and reliable and study.loss(trials[number]) is not None:
             eligible.append(number)
     if not eligible:
@@ -68,8 +69,15 @@ def confirmation(reader: Reader, study: StudyRecord) -> Confirmation | None:
     return Confirmation(
         winner=winner,
         params=trials[winner].params,
+        reruns=len(sound[winner]),
+        unsound=sound[winner].count(False),
         level=LEVEL,
         value=mean_interval([sign * loss for loss in losses[winner]], count),
         gain=gain,
         within_noise=gain.low <= 0 <= gain.high if gain else None,
     )
+
+
+def _is_evidence(rerun: Trial) -> bool:
+    """One that a user or a dead machine cut short says nothing against its params."""
+    return rerun.state in ("complete", "failed") and rerun.cause != "lost" and not rerun.excluded

@@ -42,10 +42,11 @@ export function Params({ trial }) {
 
 export const CopyParams = ({ trial }) => html`<${Copy} label="Copy as JSON" text=${JSON.stringify(trial.params)} />`;
 
-function Confirmed({ confirmation: { level, value, gain, within_noise } }) {
+function Confirmed({ confirmation: { level, value, gain, within_noise, reruns, unsound } }) {
   const interval = ({ low, high }) => `${number(low)} to ${number(high)}`;
   const verdict = within_noise && html`, <strong>within noise</strong>`;
   return html`<p><${Badge} kind="confirmed" /> Mean on fresh seeds; ${percent(level)} interval ${interval(value)}.</p>
+    ${unsound > 0 && html`<p><strong>${unsound} of its ${reruns} reruns failed or broke a constraint.</strong></p>`}
     ${gain && html`<p>Gain over the baseline: ${number(gain.mean)} (${interval(gain)})${verdict}.</p>`}`;
 }
 
@@ -59,6 +60,9 @@ function Standing({ study: { info, spec, points, total } }) {
   const isFraction = before * info.best.value > 0;
   const amount = isFraction ? percent(gain / Math.abs(before)) : number(gain);
   const since = total - info.best.number - 1;
+  if (spec.confirm && info.state === "done") {
+    return html`<p><strong>Not confirmed</strong>: no finalist has enough complete and feasible reruns.</p>`;
+  }
   return html`<p class="note">
     ${gain > 0 && `${amount} better than the baseline's ${number(before)}. `}
     ${since > 1 && `${count(since)} later trials have not beaten it.`}
