@@ -83,10 +83,10 @@ def several(folder: Path) -> None:
     ]
     rows = []
     for name in OURS:
-        runs = record(name, folder / f"tradeoffs-{name}.jsonl", tradeoffs.SUITE, 6, game=tradeoffs.play)
+        runs = record(name, folder / f"tradeoffs-{name}.jsonl", tradeoffs.SUITE, 20, game=tradeoffs.play)
         duels = [duel(runs, peer) for peer in peers]
         duels.append({problem: min(each[problem] for each in duels) for problem in runs})
-        labels = [*(runs if name == "auto" else []), "objectives", "constraints"]
+        labels = [*(runs if name == "auto" else []), "objectives", "held-out", "constraints"]
         rows += [[f"{name}, {label}", *(cell(each, label) for each in duels)] for label in labels]
     print_table(["speed-up (ends ahead)", "optuna-gp", "optuna-tpe", "the better on each problem"], rows)
 

@@ -49,6 +49,16 @@ def dtlz2(dim: int) -> Tradeoff:
     return Tradeoff(_box(*[(0.0, 1.0)] * dim), measure, [1.1] * 3)
 
 
+def kursawe() -> Tradeoff:
+    """Two objectives of three variables, one of them rugged."""
+
+    def measure(p: Params) -> list[float]:
+        x = np.array(list(p.values()))
+        return [-10 * np.exp(-0.2 * np.hypot(x[:-1], x[1:])).sum(), (np.abs(x) ** 0.8 + 5 * np.sin(x**3)).sum()]
+
+    return Tradeoff(_box(*[(-5.0, 5.0)] * 3), measure, [-10.0, 5.0])
+
+
 def gramacy() -> Tradeoff:
     """A linear loss on the unit square, behind a wavy constraint."""
 
@@ -70,9 +80,9 @@ def pressure_vessel() -> Tradeoff:
     return Tradeoff(_box((0.0625, 6.1875), (0.0625, 6.1875), (10.0, 200.0), (10.0, 200.0)), measure, [1e6], 3)
 
 
-def network(dataset: str, cost: str, limited: bool) -> Tradeoff:
-    """HPOLib's mean loss against a cost: as a second objective, or `limited` to what the cheapest fifth spend."""
-    tables = table("HPOLib", dataset), table("HPOLib", dataset, cost)
+def network(dataset: str, cost: str, limited: bool, family: str = "HPOLib") -> Tradeoff:
+    """A table's mean loss against a cost: as a second objective, or `limited` to what the cheapest fifth spend."""
+    tables = table(family, dataset), table(family, dataset, cost)
     rng = np.random.default_rng(0)
 
     def both(p: Params) -> np.ndarray:
@@ -90,6 +100,10 @@ SUITE = {
     "objectives/parkinsons-time": lambda: network("parkinsons_telemonitoring", "train_time", False),
     "objectives/zdt3-5d": lambda: zdt3(5),
     "objectives/dtlz2-6d": lambda: dtlz2(6),
+    "held-out/parkinsons-size": lambda: network("parkinsons_telemonitoring", "model_size", False),
+    "held-out/protein-time": lambda: network("protein_structure", "train_time", False),
+    "held-out/imagenet-latency": lambda: network("imagenet", "latency", False, "NASBench201"),
+    "held-out/kursawe": kursawe,
     "constraints/slice-size": lambda: network("slice_localization", "model_size", True),
     "constraints/protein-time": lambda: network("protein_structure", "train_time", True),
     "constraints/gramacy": gramacy,
