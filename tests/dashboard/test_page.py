@@ -200,6 +200,14 @@ def test_each_kind_of_trial_has_its_mark_and_the_confirmed_winner_leads(client, 
     expect(card(page, "What is best?")).to_contain_text("Not confirmed")
 
 
+def test_a_winner_is_shown_with_its_crashed_reruns(client, page, visit):
+    study = client.create_study(spec(confirm={"top": 1, "repeats": 3}, max_trials=4))
+    for outcome in ({"value": 1}, {"value": 2}, {"value": 3}, {"error": "diverged"}):
+        study.tell(study.ask().trials[0].number, **outcome)
+    visit()
+    expect(card(page, "What is best?")).to_contain_text("1 of its 3 reruns failed")
+
+
 def test_several_objectives_show_the_front(client, page, visit):
     study = searched(client, lambda p: {"a": p["a"], "b": p["b"], "c": p["c"]}, 30, objective=["a", "b", "c"])
     visit()

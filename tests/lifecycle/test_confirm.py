@@ -49,6 +49,16 @@ def test_finalists_are_found_behind_any_number_of_results_that_a_rule_forbids(cl
     assert finish(study, lambda trial: trial.params["x"]).confirmation.params == {"x": 90}
 
 
+def test_imports_with_lower_losses_leave_a_place_for_the_studys_own_best(client):
+    space = {"x": {"type": "int", "low": 0, "high": 49}}
+    study = client.create_study(spec(space=space, confirm={"top": 3, "repeats": 3}, max_trials=12))
+    study.add([{"params": {"x": x}, "value": x - 100} for x in range(40)])
+    study.add([{"params": {"x": 45}}, {"params": {"x": 49}}])
+    info = finish(study, lambda trial: 50 - trial.params["x"])
+    assert {trial.params["x"] for trial in study.trials() if trial.origin == "confirm"} == {0, 1, 49}
+    assert info.best.params == info.confirmation.params == {"x": 49}
+
+
 def with_reruns(client, repeats):
     """A study whose one finalist's reruns have all been handed out."""
     study = client.create_study(spec(confirm={"top": 1, "repeats": repeats}, max_trials=1 + repeats))

@@ -1,5 +1,6 @@
 """`confirm`: reruns the finalists and the baseline at the end of a study, and names the winner."""
 
+from collections.abc import Iterator
 from statistics import mean
 
 from graspd.wire import Confirmation, Interval, Trial
@@ -30,16 +31,33 @@ def start_if_due(ledger: Ledger) -> None:
 
 
 def _finalists(ledger: Ledger, top: int) -> dict[bytes, Trial]:
-    """The best points that may still be handed out. An edit can shut out any number of better ones."""
-    limit = top
+    """The best points that may still be handed out.
+
+    Losses from other data or code may all be lower than the study's own, so imports leave one of several places free.
+    """
+    finalists: dict[bytes, Trial] = {}
+    has_own = top == 1
+    for trial in _best_first(ledger, top):
+        is_own = trial.origin != "import"
+        if (len(finalists) < top or is_own) and transitions.misfit(ledger.spec, trial.params) is None:
+            has_own |= is_own
+            if len(finalists) == top and digest(trial.params) not in finalists:
+                finalists.popitem()
+            finalists.setdefault(digest(trial.params), trial)
+            if has_own and len(finalists) == top:
+                break
+    return finalists
+
+
+def _best_first(ledger: Ledger, limit: int) -> Iterator[Trial]:
+    """An edit can shut out any number of the best trials, and any number can be imports."""
+    read = 0
     while True:
         limit *= 10
-        finalists: dict[bytes, Trial] = {}
-        for trial in (best := ledger.best(limit)):
-            if len(finalists) < top and transitions.misfit(ledger.spec, trial.params) is None:
-                finalists.setdefault(digest(trial.params), trial)
-        if len(finalists) == top or len(best) < limit:
-            return finalists
+        best = ledger.best(limit)
+        yield from best[read:]
+        if (read := len(best)) < limit:
+            return
 
 
 def confirmation(reader: Reader, study: StudyRecord) -> Confirmation | None:
