@@ -20,6 +20,9 @@ def _of_study(name: str, keys: dict[str, Any], *columns: sa.Column[Any]) -> None
         *(sa.Column(key, kind, primary_key=True) for key, kind in keys.items()),
         *columns,
     )
+    if op.get_bind().dialect.name == "postgresql":
+        # Statistics would say that a study newer than they are has no rows, and a lookup by key would read all of it.
+        op.execute(f"ALTER TABLE {name} ALTER study_id SET STATISTICS 0")
 
 
 def upgrade() -> None:
