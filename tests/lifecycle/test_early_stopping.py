@@ -236,3 +236,45 @@ def test_better_imported_results_do_not_switch_stopping_off(client):
     study = client.create_study(limited(10))
     study.add([{"params": {"x": i / 100}, "metrics": {"value": 0, "size": 1}} for i in range(30)])
     assert [train(study, lambda step, level=level: level, size=5) for level in (3, 2, 4)] == [None, None, 1]
+
+
+def test_better_imported_results_do_not_hide_that_runs_overfit(client):
+    study = client.create_study(spec(early_stopping="asha"))
+    study.add([{"params": {"x": i / 100}, "value": 0} for i in range(30)])
+    train(study, overfitting, range(1, 41))
+    assert train(study, lambda step: overfitting(step / 2), range(1, 41)) is None
+
+
+def tuning_epochs(client, rule="asha"):
+    return client.create_study(spec(early_stopping=rule, space=LINE | {"n": {"type": "int", "low": 5, "high": 99}}))
+
+
+def annealed(study, n, floor, steps=None):
+    """Its loss falls to `floor` over `n` steps, as when the learning rate decays over the whole run."""
+    study.add([{"params": {"x": 0, "n": n}, "repeat": True}])
+    return train(study, lambda step: floor + 1 - step / n, steps or range(1, n + 1))
+
+
+@pytest.mark.parametrize("rule", ["asha", "median"])
+@pytest.mark.parametrize("unreported", [0, 1])
+def test_a_long_run_is_held_to_short_ones_at_the_same_share_of_their_length(client, rule, unreported):
+    study = tuning_epochs(client, rule)
+    for n in (14, 13, 12):
+        assert annealed(study, n, 1, range(1, n + 1 - unreported)) is None
+    assert annealed(study, 36, 1.2) in (1, 2, 3)
+    assert annealed(study, 36, 0.9) is None
+    assert study.best.params["n"] == 36
+
+
+def test_a_parameter_that_does_not_set_the_length_spares_no_one(client):
+    study = tuning_epochs(client)
+    for n in (14, 13, 12):
+        annealed(study, n, 1, range(1, 41))
+    assert annealed(study, 36, 0.9, range(1, 41)) == 3
+
+
+def test_a_short_run_is_not_stopped_at_its_own_last_step(client):
+    study = tuning_epochs(client)
+    annealed(study, 50, 1)
+    study.add([{"params": {"x": 1, "n": 9}}])
+    assert train(study, lambda step: 0 if step < 9 else 5) is None

@@ -6,7 +6,7 @@ from sqlalchemy import text
 from graspd.spec import StudySpec
 from graspd_server.store.engine import open_engine, parse_url
 from graspd_server.store.ledger import Ledger, insert_study
-from graspd_server.store.reader import Reader
+from graspd_server.store.reader import NUMBERED, Reader
 from tests.support import spec
 
 TRIALS = text("""
@@ -43,6 +43,14 @@ def ledger(request, cluster):
 
 def test_a_stopping_decision_reads_only_the_trials_that_it_compares(ledger):
     before = ledger.reader.connection.scalar(ROWS_READ)
-    assert ledger.rung(3, besides=2999, limit=20) == [(n + 3, "complete") for n in range(2998, 2978, -1)]
-    assert ledger.leaders([3, 9, 27], limit=20) == [(n, {3: n + 3, 9: n + 9}) for n in range(20)]
+    assert ledger.rung(3, besides=2999, limit=20) == [(n, n + 3, "complete") for n in range(2998, 2978, -1)]
+    assert ledger.leaders([3, 9, 27], limit=20) == {n: {3: n + 3, 9: n + 9} for n in range(20)}
+    assert ledger.curves([7, 2000], [1, 27]) == {7: {1: 8}, 2000: {1: 2001}}
     assert 0 < ledger.reader.connection.scalar(ROWS_READ) - before < 200
+
+
+def test_asks_and_tells_read_only_their_own_trials(ledger):
+    before, numbers = ledger.reader.connection.scalar(ROWS_READ), range(0, 3000, 300)
+    assert len(ledger.reader.rows_among(NUMBERED, numbers, study=ledger.study.id)) == 10
+    assert len(ledger.find([number.to_bytes(8) for number in numbers])) == 10
+    assert 0 < ledger.reader.connection.scalar(ROWS_READ) - before < 50

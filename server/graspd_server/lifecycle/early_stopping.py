@@ -9,8 +9,19 @@ import numpy as np
 from graspd.spec import EarlyStopping
 from graspd.wire import Report, Trial
 from graspd_server.lifecycle.transitions import misfit
-from graspd_server.search.stopping import Run, cut_off, is_telling, rung_at, rungs_up_to, slow_cut_off
-from graspd_server.store.ledger import Ledger
+from graspd_server.search.stopping import (
+    Run,
+    cut_off,
+    is_at_end,
+    is_telling,
+    length_of,
+    length_parameter,
+    loss_at,
+    rung_at,
+    rungs_up_to,
+    slow_cut_off,
+)
+from graspd_server.store.ledger import Ledger, Peer
 
 # These bound the cost of a decision, however large the study.
 _PEERS, _LEADERS = 200, 20
@@ -58,17 +69,47 @@ def _limit(ledger: Ledger, rule: EarlyStopping, trial: Trial, rung: int, loss: f
     """The loss up to which the trial goes on. Grounds for sparing it are read only if `loss` needs them."""
     reached = ledger.rung(rung, besides=trial.number, limit=_PEERS)
     peers = [peer for peer in reached if peer.standing != "out"]
-    complete = np.array([peer.standing == "complete" for peer in peers], bool)
-    limit = cut_off(rule, np.array([peer.loss for peer in peers]), complete)
+    limit = _cut_off(rule, peers)
     if loss <= limit:
         return limit
-    length = ledger.progress.furthest_step
-    leaders = [Run(*each) for each in ledger.leaders(list(rungs_up_to(rule, length)), limit=_LEADERS)]
-    limit = max(limit, slow_cut_off(leaders, rung, length))
+    furthest = ledger.progress.furthest_step
+    leaders = _leaders(ledger, list(rungs_up_to(rule, furthest)))
+    runs = [Run(final, losses) for leader, losses in leaders if (final := ledger.study.loss(leader)) is not None]
+    limit = max(limit, slow_cut_off(runs, rung, furthest))
+    parameter = length_parameter([leader for leader, _ in leaders])
+    if parameter and (length := length_of(trial, parameter)):
+        if is_at_end(trial, parameter):
+            return math.inf
+        peers = _in_step(ledger, peers, list(rungs_up_to(rule, rung)), parameter, length)
+        limit = max(limit, _cut_off(rule, peers))
     if ledger.spec.constraints or ledger.progress.uneven or len(peers) < len(reached):
         # The quickest may all be too large or bound to crash, stopped ones too. Only a possible winner ends a trial.
         may_win = ("complete",) if ledger.spec.constraints else ("complete", "running")
         rivals = [peer.loss for peer in peers if peer.standing in may_win]
-        rivals += [run.losses[rung] for run in leaders if rung in run.losses]
+        rivals += [run.losses[rung] for run in runs if rung in run.losses]
         limit = max(limit, min(rivals, default=math.inf))
     return limit
+
+
+def _cut_off(rule: EarlyStopping, peers: Sequence[Peer]) -> float:
+    complete = np.array([peer.standing == "complete" for peer in peers], bool)
+    return cut_off(rule, np.array([peer.loss for peer in peers]), complete)
+
+
+def _leaders(ledger: Ledger, rungs: list[int]) -> list[tuple[Trial, dict[int, float]]]:
+    """The best trials that reported steps here, with their losses at the rungs. Imports may rank ahead of them."""
+    curves = ledger.leaders(rungs, limit=_PEERS if ledger.progress.uneven else _LEADERS)
+    found = {trial.number: trial for trial in ledger.reader.trials(ledger.study.id, list(curves)[:_LEADERS])}
+    return [(found[number], losses) for number, losses in curves.items() if number in found]
+
+
+def _in_step(ledger: Ledger, peers: list[Peer], rungs: list[int], parameter: str, length: float) -> list[Peer]:
+    """The peers, with each shorter run taken when it was as far through as a run of `length` is at the last rung.
+
+    By the same step it has warmed up and decayed further, and its lead would shut long runs out.
+    """
+    others = ledger.reader.trials(ledger.study.id, [peer.number for peer in peers])
+    shares = {other.number: (length_of(other, parameter) or length) / length for other in others}
+    curves = ledger.curves([number for number, share in shares.items() if share < 1], rungs)
+    earlier = {number: loss_at(curve, rungs[-1] * shares[number]) for number, curve in curves.items()}
+    return [peer._replace(loss=earlier.get(peer.number, peer.loss)) for peer in peers]

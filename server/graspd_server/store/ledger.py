@@ -10,12 +10,12 @@ from functools import cache
 from typing import Any, Literal, NamedTuple
 
 from pydantic_core import from_json, to_json
-from sqlalchemy import BindParameter, Insert, Table, bindparam, case, delete, func, insert, select, update
+from sqlalchemy import BindParameter, Insert, Select, Table, bindparam, case, delete, func, insert, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 
 from graspd.spec import StudySpec
 from graspd.wire import Metrics, Trial, TrialState, Worker
-from graspd_server.store.reader import BEST, Reader
+from graspd_server.store.reader import BEST, NUMBERED, Reader
 from graspd_server.store.records import Progress, StudyRecord, digest
 from graspd_server.store.tables import asks, logs, rungs, specs, steps, studies, trials, workers
 
@@ -41,7 +41,7 @@ _STANDING = case(
 )
 _PEER_STANDING = select(_STANDING).where(_SAME_TRIAL, ~trials.c.excluded).scalar_subquery()
 _RUNG = (
-    select(rungs.c.loss, _PEER_STANDING)
+    select(rungs.c.number, rungs.c.loss, _PEER_STANDING)
     .where(rungs.c.study_id == _STUDY, rungs.c.rung == bindparam("rung"), rungs.c.number != bindparam("number"))
     .where(_PEER_STANDING.is_not(None))
     .order_by(rungs.c.number.desc())
@@ -72,6 +72,7 @@ class Found(NamedTuple):
 class Peer(NamedTuple):
     """A trial's loss at a rung. It is `out` if it failed, was cancelled, or completed but may not be the best."""
 
+    number: int
     loss: float
     standing: Literal["running", "complete", "stopped", "out"]
 
@@ -213,14 +214,21 @@ class Ledger:
         values = {"study": self.study.id, "rung": rung, "number": besides, "limit": limit}
         return [Peer(*row) for row in self.reader.connection.execute(_RUNG, values)]
 
-    def leaders(self, at: list[int], *, limit: int) -> list[tuple[float, dict[int, float]]]:
-        """The final loss of the best trials, best first, and their losses at these rungs, where reported."""
+    def leaders(self, at: list[int], *, limit: int) -> dict[int, dict[int, float]]:
+        """`curves` for the best trials, best first."""
+        return self._curves(BEST, at, limit=limit)
+
+    def curves(self, numbers: Collection[int], at: list[int]) -> dict[int, dict[int, float]]:
+        """By trial number, the losses at these rungs. Trials that reported none are left out."""
+        return self._curves(NUMBERED, at, keys=list(numbers))
+
+    def _curves(self, chosen: Select[Any], at: list[int], **values: Any) -> dict[int, dict[int, float]]:
         columns = (_RUNG_LOSS.where(rungs.c.rung == rung).scalar_subquery() for rung in at)
-        query = BEST.with_only_columns(trials.c.loss, *columns)
-        found = []
-        for final, *losses in self.reader.connection.execute(query, {"study": self.study.id, "limit": limit}):
+        query = chosen.with_only_columns(trials.c.number, *columns)
+        found = {}
+        for number, *losses in self.reader.connection.execute(query, {"study": self.study.id, **values}):
             if reported := {rung: loss for rung, loss in zip(at, losses, strict=True) if loss is not None}:
-                found.append((final, reported))
+                found[number] = reported
         return found
 
     def save_ask(self, key: str, attempts: list[tuple[int, str]]) -> None:

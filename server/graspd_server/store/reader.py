@@ -57,7 +57,7 @@ _REVISIONS = select(studies.c.name, studies.c.id, studies.c.revision).where(
 
 _TRIALS = select(trials.c.document).where(trials.c.study_id == bindparam("study"))
 _TRIAL = _TRIALS.where(trials.c.number == bindparam("number"))
-_NUMBERED = _TRIALS.where(trials.c.number.in_(bindparam("keys", expanding=True)))
+NUMBERED = _TRIALS.where(trials.c.number.in_(bindparam("keys", expanding=True)))
 _PAGE = _TRIALS.where(trials.c.number > bindparam("after")).order_by(trials.c.number).limit(bindparam("limit"))
 _STATE_PAGE = _PAGE.where(trials.c.state == bindparam("state"))
 BEST = _TRIALS.where(trials.c.loss.is_not(None)).order_by(trials.c.loss, trials.c.number).limit(bindparam("limit"))
@@ -150,7 +150,7 @@ class Reader:
 
     def trials(self, study: int, numbers: Collection[int]) -> list[Trial]:
         """Those that exist, in no order."""
-        return [Trial.model_validate_json(text) for (text,) in self.rows_among(_NUMBERED, numbers, study=study)]
+        return [Trial.model_validate_json(text) for (text,) in self.rows_among(NUMBERED, numbers, study=study)]
 
     def page(self, study: int, *, after: int = -1, limit: int, state: TrialState | None = None) -> Sequence[str]:
         """Trials by number, as JSON."""
