@@ -249,32 +249,32 @@ def tuning_epochs(client, rule="asha"):
     return client.create_study(spec(early_stopping=rule, space=LINE | {"n": {"type": "int", "low": 5, "high": 99}}))
 
 
-def annealed(study, n, floor, steps=None):
-    """Its loss falls to `floor` over `n` steps, as when the learning rate decays over the whole run."""
+def annealed(study, n, floor, steps, stride=1):
+    """Its loss falls to `floor` over `n` strides, as when the learning rate decays over the whole run."""
     study.add([{"params": {"x": 0, "n": n}, "repeat": True}])
-    return train(study, lambda step: floor + 1 - step / n, steps or range(1, n + 1))
+    return train(study, lambda step: floor + 1 - step / stride / n, range(stride, stride * steps + 1, stride))
 
 
-@pytest.mark.parametrize("rule", ["asha", "median"])
-@pytest.mark.parametrize("unreported", [0, 1])
-def test_a_long_run_is_held_to_short_ones_at_the_same_share_of_their_length(client, rule, unreported):
+@pytest.mark.parametrize(("rule", "unreported", "stride"), [("asha", 0, 1), ("median", 1, 1), ("asha", 0, 81)])
+def test_a_long_run_is_held_to_short_ones_at_the_same_share_of_their_length(client, rule, unreported, stride):
     study = tuning_epochs(client, rule)
-    for n in (14, 13, 12):
-        assert annealed(study, n, 1, range(1, n + 1 - unreported)) is None
-    assert annealed(study, 36, 1.2) in (1, 2, 3)
-    assert annealed(study, 36, 0.9) is None
-    assert study.best.params["n"] == 36
+    for n in (14, 12, 10):
+        assert annealed(study, n, 1, n - unreported, stride) is None
+    assert annealed(study, 30, 1.2, 30, stride) <= 3 * stride
+    assert annealed(study, 30, 0.93, 30, stride) is None
+    assert study.best.params["n"] == 30
 
 
-def test_a_parameter_that_does_not_set_the_length_spares_no_one(client):
+@pytest.mark.parametrize("earlier", [(14, 12, 10), (12, 12, 12)])
+def test_a_parameter_that_does_not_set_the_length_spares_no_one(client, earlier):
     study = tuning_epochs(client)
-    for n in (14, 13, 12):
-        annealed(study, n, 1, range(1, 41))
-    assert annealed(study, 36, 0.9, range(1, 41)) == 3
+    for n in earlier:
+        annealed(study, n, 1, 40)
+    assert annealed(study, 30, 0.93, 40) == 3
 
 
 def test_a_short_run_is_not_stopped_at_its_own_last_step(client):
     study = tuning_epochs(client)
-    annealed(study, 50, 1)
+    annealed(study, 50, 1, 50)
     study.add([{"params": {"x": 1, "n": 9}}])
     assert train(study, lambda step: 0 if step < 9 else 5) is None

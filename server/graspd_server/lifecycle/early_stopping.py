@@ -9,18 +9,8 @@ import numpy as np
 from graspd.spec import EarlyStopping
 from graspd.wire import Report, Trial
 from graspd_server.lifecycle.transitions import misfit
-from graspd_server.search.stopping import (
-    Run,
-    cut_off,
-    is_at_end,
-    is_telling,
-    length_of,
-    length_parameter,
-    loss_at,
-    rung_at,
-    rungs_up_to,
-    slow_cut_off,
-)
+from graspd_server.search.run_length import RunLength, find_run_length
+from graspd_server.search.stopping import Run, cut_off, is_telling, loss_at, rung_at, rungs_up_to, slow_cut_off
 from graspd_server.store.ledger import Ledger, Peer
 
 # These bound the cost of a decision, however large the study.
@@ -76,11 +66,11 @@ def _limit(ledger: Ledger, rule: EarlyStopping, trial: Trial, rung: int, loss: f
     leaders = _leaders(ledger, list(rungs_up_to(rule, furthest)))
     runs = [Run(final, losses) for leader, losses in leaders if (final := ledger.study.loss(leader)) is not None]
     limit = max(limit, slow_cut_off(runs, rung, furthest))
-    parameter = length_parameter([leader for leader, _ in leaders])
-    if parameter and (length := length_of(trial, parameter)):
-        if is_at_end(trial, parameter):
+    length = find_run_length([leader for leader, _ in leaders])
+    if length and length.of(trial):
+        if length.is_reached(trial):
             return math.inf
-        peers = _in_step(ledger, peers, list(rungs_up_to(rule, rung)), parameter, length)
+        peers = _in_step(ledger, peers, list(rungs_up_to(rule, rung)), length, trial)
         limit = max(limit, _cut_off(rule, peers))
     if ledger.spec.constraints or ledger.progress.uneven or len(peers) < len(reached):
         # The quickest may all be too large or bound to crash, stopped ones too. Only a possible winner ends a trial.
@@ -103,13 +93,13 @@ def _leaders(ledger: Ledger, rungs: list[int]) -> list[tuple[Trial, dict[int, fl
     return [(found[number], losses) for number, losses in curves.items() if number in found]
 
 
-def _in_step(ledger: Ledger, peers: list[Peer], rungs: list[int], parameter: str, length: float) -> list[Peer]:
-    """The peers, with each shorter run taken when it was as far through as a run of `length` is at the last rung.
+def _in_step(ledger: Ledger, peers: list[Peer], rungs: list[int], length: RunLength, trial: Trial) -> list[Peer]:
+    """The peers, with each shorter run taken when it was as far through as `trial` is at the last of `rungs`.
 
     By the same step it has warmed up and decayed further, and its lead would shut long runs out.
     """
     others = ledger.reader.trials(ledger.study.id, [peer.number for peer in peers])
-    shares = {other.number: (length_of(other, parameter) or length) / length for other in others}
-    curves = ledger.curves([number for number, share in shares.items() if share < 1], rungs)
+    shares = {other.number: length.of(other) / length.of(trial) for other in others}
+    curves = ledger.curves([number for number, share in shares.items() if 0 < share < 1], rungs)
     earlier = {number: loss_at(curve, rungs[-1] * shares[number]) for number, curve in curves.items()}
     return [peer._replace(loss=earlier.get(peer.number, peer.loss)) for peer in peers]

@@ -1,6 +1,5 @@
 """Early stopping: at which steps trials are compared, and who goes on."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,14 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from graspd.spec import EarlyStopping
-from graspd.wire import Trial
 
 # Heuristics.
 _FIRST_STEP, _EARLIEST, _EARLIEST_IF_SHORT = 3, 1 / 40, 1 / 15
 _MEDIAN_GROWTH = 1.5
 _FEWEST_PEERS = {"asha": 1, "median": 3}
 _OVERFIT_SHARE, _LAG = 0.3, 0.45
-_SLACK = 0.05  # a run's last report may come this much of its length before its end
 
 
 class Run(NamedTuple):
@@ -44,22 +41,6 @@ def is_telling(step: int, furthest_step: int, length_known: bool) -> bool:
     if not length_known:
         return earliest <= step
     return min(earliest, _EARLIEST_IF_SHORT * furthest_step) <= step < furthest_step
-
-
-def length_parameter(complete: Sequence[Trial]) -> str | None:
-    """The parameter that sets a run's length, if there is one: most of these ended at the step that it names."""
-    votes = Counter(name for trial in complete for name in trial.params if is_at_end(trial, name))
-    return next((name for name, count in votes.most_common(1) if 2 * count > len(complete)), None)
-
-
-def length_of(trial: Trial, parameter: str) -> float | None:
-    value = trial.params.get(parameter)
-    return value if isinstance(value, int | float) and value > 1 else None
-
-
-def is_at_end(trial: Trial, parameter: str) -> bool:
-    length = length_of(trial, parameter)
-    return length is not None and abs(length - (trial.step or 0)) <= max(1, _SLACK * length)
 
 
 def loss_at(losses: Mapping[int, float], step: float) -> float:
