@@ -127,8 +127,7 @@ def _print_advice(study: "Study", argument: str | None) -> None:
     for advice in study.advice():
         if argument and is_study_file(argument) and advice.command.endswith(" STUDY.yaml"):
             advice.command = advice.command.removesuffix("STUDY.yaml") + shlex.quote(argument)
-        lines = [f"{advice.severity.capitalize()}: {advice.message}", f"  {advice.fix}", f"    {advice.command}"]
-        print(*map(printable, lines), sep="\n")
+        print(*summary.advice(advice), sep="\n")
 
 
 @commands.command()

@@ -6,6 +6,7 @@ from graspd_cli.output import cell, duration, pairs, printable
 
 if TYPE_CHECKING:
     from graspd import Study, Trial
+    from graspd.analysis import Advice
     from graspd.spec import StudySpec
     from graspd.wire import Confirmation, Interval, StudyInfo
 
@@ -27,12 +28,20 @@ def aim(spec: "StudySpec") -> str:
 def headline(info: "StudyInfo") -> list[str]:
     counts = ", ".join(f"{count} {state}" for state, count in info.counts if count) or "none yet"
     budget = f" of {info.spec.max_trials}" if info.spec.max_trials else ""
-    imported = sum(count for _, count in info.counts) - info.spent
-    budget += f", and {imported} imported" if imported else ""
+    budget += f", and {imported(info)} imported" if imported(info) else ""
     return [
         f"{info.name} is {info.state}" + (f": {_REASONS[info.reason]}" if info.reason else ""),
         f"Trials: {info.spent}{budget} ({counts}), in {duration(info.elapsed)}",
     ]
+
+
+def imported(info: "StudyInfo") -> int:
+    return sum(count for _, count in info.counts) - info.spent
+
+
+def advice(note: "Advice") -> list[str]:
+    lines = [f"{note.severity.capitalize()}: {note.message}", f"  {note.fix}", f"    {note.command}"]
+    return list(map(printable, lines))
 
 
 def result_of(trial: "Trial", info: "StudyInfo") -> str:
@@ -49,6 +58,8 @@ def result(study: "Study", info: "StudyInfo") -> list[str]:
         return ["Best: none, as no trial meets the constraints" if info.counts.complete else "Best: none yet"]
     lines = [f"Best: trial {info.best.number}, {result_of(info.best, info)}"]
     lines += [f"  {printable(name)} = {cell(value)}" for name, value in info.best.params.items()]
+    if info.best.origin == "import" and not info.confirmation:
+        lines.append("That result was imported, not measured here")
     if info.confirmation:
         lines += _confirmed(info.confirmation)
     elif info.spec.confirm and info.state == "done":

@@ -66,6 +66,9 @@ def run(
         _raise_errors(pool)
         info = study.info()
         print(*summary.headline(info), *summary.result(study, info), *_reproduction(job, info), sep="\n")
+        for advice in study.advice() if summary.imported(info) else ():
+            if advice.kind == "imports":
+                print(*summary.advice(advice), sep="\n")
     if info.state != "done":
         print("The same command resumes it.", file=sys.stderr)
     _exit(pool)
@@ -156,7 +159,7 @@ def _introduce(jobs: "list[Job]", plan: "list[Slot]") -> None:
 def _reproduction(job: "Job", info: "StudyInfo") -> list[str]:
     from graspd.wire import Assignment
 
-    if info.best is None:
+    if info.best is None or info.best.origin == "import":
         return []
     best = Assignment(number=info.best.number, attempt="again", params=info.best.params, seed=info.best.seed)
     try:

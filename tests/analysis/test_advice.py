@@ -185,3 +185,38 @@ def test_imports_from_another_task_are_named_and_the_command_rules_them_out(clie
     assert (advice.severity, advice.command, study.best.origin) == ("problem", "graspd exclude s 0-29", "import")
     follow(advice)
     assert (study.best.origin, of_kind(study, "imports")) == ("random", [])
+
+
+@pytest.mark.both_databases
+def test_imports_from_another_task_that_hold_the_best_are_excluded_once(client):
+    study = play(searched(client, lambda p: bowl(p) - 10, 30, seed=1, stop={"patience": 8}), bowl, 6)
+    play(study, bowl, 3)
+    info = study.info()
+    assert (info.best.origin, info.state) == ("random", "running")
+    (advice,) = of_kind(study, "imports")
+    assert (advice.severity, advice.command) == ("hint", "graspd restore s 0-29")
+    follow(advice)
+    assert play(study, bowl, 1).best.origin == "import"
+    assert "imported, not measured here" in graspd("best", "s").stdout
+
+
+def test_imports_from_another_task_leave_the_front(client):
+    def outcome(p):
+        return {"a": p["a"], "b": 1 - p["a"]}
+
+    study = searched(client, lambda p: {"a": p["a"] + 10, "b": -9 - p["a"]}, 30, seed=1, objective=["a", "b"])
+    play(play(study, outcome, 6), outcome, 1)
+    assert {trial.origin for trial in study.pareto()} == {"random"}
+
+
+@pytest.mark.parametrize("shift", [0, 10])
+def test_imports_stay_if_they_agree_or_claim_no_best(client, shift):
+    study = searched(client, lambda p: bowl(p) + shift, 200, seed=1)
+    play(play(study, bowl, 6), bowl, 1)
+    assert not any(trial.excluded for trial in study.trials())
+
+
+def test_a_failing_study_shows_a_failure_of_its_own(client):
+    study = play(searched(client, lambda _: "an old fault", 3), lambda _: "a new fault", 1)
+    (advice,) = of_kind(study, "failing")
+    assert advice.message.endswith("Trial 3: a new fault")

@@ -101,22 +101,35 @@ def _is_worded_ordinal(table: Table, name: str) -> bool:
     return sorted(numbers) != parameter.values
 
 
-def about_imports(table: Table) -> Iterator[Advice]:
+def about_imports(table: Table, ruled_out: bool) -> Iterator[Advice]:
+    """`ruled_out` says that the coordinator has excluded them."""
     imported, complete = table.has("origin", "import"), table.has("state", "complete") & table.evidence
-    if not (imported.any() and (complete & ~imported).any()):
+    spans = np.flatnonzero(np.diff(imported, prepend=False, append=False)).reshape(-1, 2)
+    ranges = [f"{first}-{end - 1}" for first, end in spans[-_LISTED:]]
+    finding = (
+        f"The {imported.sum():,} imported trials disagree with nearby ones that ran here, "
+        "as if they came from other data or code."
+    )
+    if ruled_out and table["excluded"][imported].all():
+        yield Advice(
+            kind="imports",
+            severity="hint",
+            message=f"{finding} They have been excluded.",
+            fix="If their results do hold here:",
+            command=command("restore", table.spec.name, *ranges),
+        )
+    if not ((complete & imported).any() and (complete & ~imported).any()):
         return
     rows = table.encoding.to_rows(table.codes.copy())
     complete &= (np.abs(rows - 0.5) <= 0.5).all(axis=1)
     borrowed = Borrowed(rows, table.metrics, np.flatnonzero(complete & imported), table.encoding.choice)
     if borrowed.disagree(rows, table.metrics, complete):
-        spans = np.flatnonzero(np.diff(imported, prepend=False, append=False)).reshape(-1, 2)
         yield Advice(
             kind="imports",
             severity="problem" if imported[table.front()].any() else "hint",
-            message=f"The {imported.sum():,} imported trials disagree with nearby ones that ran here, "
-            "as if they came from other data or code.",
+            message=finding,
             fix="So that none of them passes for the best:",
-            command=command("exclude", table.spec.name, *(f"{first}-{end - 1}" for first, end in spans[-_LISTED:])),
+            command=command("exclude", table.spec.name, *ranges),
         )
 
 

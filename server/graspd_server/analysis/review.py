@@ -23,7 +23,8 @@ def _find(now: Snapshot, metric: str) -> Callable[[], _Findings]:
     durations = (table["finished_at"] - table["started_at"])[table.has("state", "complete")]
     durations = durations[~np.isnan(durations)][-1_000:]
     usual = float(np.quantile(durations, 0.9)) if len(durations) else None
-    notes = [*advice.about_failures(table), *advice.about_imports(table), *advice.about_results(table)]
+    imports = advice.about_imports(table, now.study.progress.imports_ruled_out)
+    notes = [*advice.about_failures(table), *imports, *advice.about_results(table)]
     found = _Findings(notes, table.spec.needed_metrics, usual, advice.fixable(table))
     return lambda: found
 

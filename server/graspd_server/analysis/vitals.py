@@ -12,7 +12,7 @@ from graspd_server.store.records import StudyRecord
 
 # A worker with no trial asks again within a second or, while there is nothing to hand out, after a long poll.
 _BUSY_SILENCE, _IDLE_SILENCE = 15, 75
-_HELD_TRIALS = 10_000
+_HELD_TRIALS, _FAILED_TRIALS = 10_000, 1_000
 # Heuristics: a stall is this many times the usual trial, or the first trial taking this long.
 _STALL_FACTOR, _STALL_SECONDS, _FIRST_RESULT_SECONDS = 5, 60, 86_400
 # A plateau is at least this many trials, and half of all that have finished.
@@ -73,7 +73,8 @@ def check(reader: Reader, study: StudyRecord, usual_seconds: float | None) -> It
 
 
 def _failing(reader: Reader, study: StudyRecord) -> Advice:
-    example = _trials(reader, study, "failed", 1)[0]
+    failed = _trials(reader, study, "failed", _FAILED_TRIALS)
+    example = next((trial for trial in failed if trial.origin != "import"), failed[-1])
     last_line = (example.error or "").strip().rpartition("\n")[2][:200]
     gives_back = study.progress.paused == "failing" or status.is_idle(study)
     return Advice(

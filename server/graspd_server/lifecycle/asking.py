@@ -25,6 +25,7 @@ class Offer:
     study: StudyRecord
     suggestions: list[Suggestion] = field(default_factory=list)
     exhausted: bool = False
+    disputes_imports: bool = False
 
 
 def suggestions_wanted(study: StudyRecord, requests: Sequence[Request]) -> int:
@@ -45,6 +46,8 @@ def queue_baseline(ledger: Ledger, seen: StudyRecord, params: Params) -> None:
 
 def hand_out(ledger: Ledger, requests: Sequence[Request], offer: Offer) -> list[AskReply | None]:
     """A reply to each request, or None where the offer fell short and the sampler has to go again."""
+    if offer.disputes_imports:
+        _rule_out_imports(ledger, offer.study)
     earlier = ledger.asks({request.key for request in requests if request.key})
     ledger.preload_workers({request.ask.worker for request in requests if request.ask.worker})
     supply = chain(_queued(ledger, page=sum(request.ask.count for request in requests)), _suggested(ledger, offer))
@@ -66,6 +69,23 @@ def hand_out(ledger: Ledger, requests: Sequence[Request], offer: Offer) -> list[
         trials = [Assignment(number=t.number, attempt=attempt, params=t.params, seed=t.seed) for t, attempt in given]
         replies.append(AskReply(status="ok", trials=trials))
     return [reply if reply.reason or reply.trials else _empty_handed(ledger) for reply in replies]
+
+
+def _rule_out_imports(ledger: Ledger, seen: StudyRecord) -> None:
+    """Results from other data or code must not pass for this study's best, or for a part of its front."""
+    progress = ledger.progress
+    if progress.best is None or not _is_current(ledger, seen) or progress.next_number != seen.progress.next_number:
+        return
+    if progress.imports_ruled_out or (
+        len(ledger.spec.objective) == 1 and ledger.trial(progress.best).origin != "import"
+    ):
+        return
+    for trial in ledger.scan():
+        if trial.origin == "import" and not trial.excluded:
+            trial.excluded = True
+            ledger.save(trial)
+    progress.imports_ruled_out = True
+    transitions.find_best(ledger)
 
 
 def _empty_handed(ledger: Ledger) -> AskReply | None:

@@ -62,7 +62,7 @@ def add(ledger: Ledger, entries: Sequence[NewTrial], *, skip_misfits: bool = Fal
 
 
 def _import(ledger: Ledger, trial: Trial, entry: NewTrial, result: Result) -> None:
-    ledger.progress.uneven = True
+    ledger.progress.uneven, ledger.progress.imports_ruled_out = True, False
     if entry.stopped:
         trial.metrics, trial.stop_reason = result.metrics, "it was ended early where it ran"
         transitions.move(ledger, trial, "stopped")

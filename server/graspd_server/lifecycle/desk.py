@@ -84,9 +84,10 @@ class Desk:
             if wanted := asking.suggestions_wanted(study, requests):
                 offer.suggestions = await self.mirror.suggest(wanted, study.progress.next_number)
                 offer.exhausted = len(offer.suggestions) < wanted
+                offer.disputes_imports = self.mirror.disputes_imports
         if batch:
             change = partial(asking.hand_out, requests=requests, offer=offer)
-            replies = await operation.write(self._database, self._name, change, brief=True)
+            replies = await operation.write(self._database, self._name, change, brief=not offer.disputes_imports)
             for waiter, reply in zip(batch, replies, strict=True):
                 self._deliver(waiter, reply)
 

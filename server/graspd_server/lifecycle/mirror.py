@@ -58,6 +58,11 @@ class Mirror:
         uneven = self._copy is not None and self._copy.study.progress.uneven
         return await self.run(lambda search: search.suggest(count, first_number, uneven=uneven), brief=brief)
 
+    @property
+    def disputes_imports(self) -> bool:
+        """Whether the study's own results disagreed with the imported ones, at the last `suggest`."""
+        return self._copy is not None and self._copy.search is not None and self._copy.search.history.disputed
+
     async def run(self, work: Callable[[Search], T], *, brief: bool = False) -> T:
         """Outside any transaction and, unless it is too `brief` to be worth a thread, off the event loop."""
         if self._copy is None:
@@ -106,7 +111,7 @@ class _Copy:
         self.study = study
         self.cursor = Cursor()
         self.unobserved: list[Trial | str] = []
-        self._search: Search | None = None
+        self.search: Search | None = None
         self._version = -1
 
     def suggests_at_once(self, count: int) -> bool:
@@ -117,11 +122,11 @@ class _Copy:
 
     def run(self, changed: list[Trial | str], work: Callable[[Search], T]) -> T:
         study = self.study  # the event loop may replace it meanwhile
-        if self._search is None:
-            self._search = Search(study.spec, study.progress.seed)
+        if self.search is None:
+            self.search = Search(study.spec, study.progress.seed)
         elif self._version != study.version:
-            self._search.configure(study.spec, study.progress.seed)
+            self.search.configure(study.spec, study.progress.seed)
         self._version = study.version
         trials = (Trial.model_validate_json(each) if isinstance(each, str) else each for each in changed)
-        self._search.observe(list({trial.number: trial for trial in trials}.values()))
-        return work(self._search)
+        self.search.observe(list({trial.number: trial for trial in trials}.values()))
+        return work(self.search)

@@ -55,6 +55,7 @@ class History:
     `seen` holds the `key` of every trial's point, unless it is set aside. `changes` lists trial numbers as they were
     observed, so that a reader can catch up from the length it last saw. `phases` maps each phase that a sampler has
     noted to the latest trial with it. `imports` counts the imported trials, and `aside` those set aside: all or none.
+    `disputed` says that this is because the study's own results disagree with them.
     """
 
     def __init__(self, spec: StudySpec, encoding: Encoding, rules: list[Rule]) -> None:
@@ -73,6 +74,7 @@ class History:
         self.changes: list[int] = []
         self.phases: dict[str, int] = {}
         self.imports = self.aside = 0
+        self.disputed = False
         self._imported = np.zeros(0, dtype=np.int8)  # an import's state unless it is set aside, and -1 for the rest
         self._borrowed: Borrowed | None = None
         self._only_imported: set[int] = set()  # keys of points that never ran here
@@ -135,8 +137,8 @@ class History:
             complete = np.flatnonzero(self._imported == State.COMPLETE)
             self._borrowed = Borrowed(self._rows, values, complete, self._encoding.choice)
         all_ignored = self._imported.max() == State.IGNORED
-        foreign = all_ignored or self._borrowed.disagree(self._rows, values, self.state == State.COMPLETE)
-        self.aside = self.imports if foreign else 0
+        self.disputed = not all_ignored and self._borrowed.disagree(self._rows, values, self.state == State.COMPLETE)
+        self.aside = self.imports if all_ignored or self.disputed else 0
         if is_new or self.aside != before:
             imported = self._imported >= 0
             self._state[imported] = State.IGNORED if self.aside else self._imported[imported]

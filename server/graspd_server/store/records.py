@@ -49,6 +49,8 @@ class Progress(BaseModel):
     exhausted: bool = False
     uneven: bool = False
     """Whether some trials were imported, or chosen for an earlier space."""
+    imports_ruled_out: bool = False
+    """Whether the coordinator has excluded the imports, since the latest one. It does so once, so a restore lasts."""
 
     elapsed: float = 0
     elapsed_at: float = 0

@@ -64,6 +64,7 @@ function Standing({ study: { info, spec, points, total } }) {
     return html`<p><strong>Not confirmed</strong>: no finalist has enough complete and feasible reruns.</p>`;
   }
   return html`<p class="note">
+    ${info.best.origin === "import" && "Imported, not measured here. "}
     ${gain > 0 && `${amount} better than the baseline's ${number(before)}. `}
     ${since > 1 && `${count(since)} later trials have not beaten it.`}
   </p>`;
