@@ -200,6 +200,14 @@ def test_imports_from_another_task_that_hold_the_best_are_excluded_once(client):
     assert "imported, not measured here" in graspd("best", "s").stdout
 
 
+def test_a_baseline_from_another_task_is_run_here(client):
+    space = {name: unit(default=0.1) for name in CUBE}
+    study = play(searched(client, lambda p: bowl(p) - 10, 30, space, seed=1), bowl, 6)
+    assert "default" not in {trial.origin for trial in study.trials()}
+    play(play(study, bowl, 1), bowl, 2)
+    assert [trial.params for trial in study.trials() if trial.origin == "default"] == [dict.fromkeys(CUBE, 0.1)]
+
+
 def test_imports_from_another_task_leave_the_front(client):
     def outcome(p):
         return {"a": p["a"], "b": 1 - p["a"]}

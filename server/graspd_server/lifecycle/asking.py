@@ -40,7 +40,10 @@ def needs_baseline(study: StudyRecord) -> bool:
 def queue_baseline(ledger: Ledger, seen: StudyRecord, params: Params) -> None:
     if _is_current(ledger, seen) and needs_baseline(ledger.study):
         found = ledger.find([digest(params)]).get(digest(params))
-        ledger.progress.baseline = found.first if found else transitions.create(ledger, params, "default").number
+        trial = ledger.trial(found.first) if found else None
+        if trial is None or (trial.origin == "import" and trial.excluded):
+            trial = transitions.create(ledger, params, "default", repeat=found.trials if found else 0)
+        ledger.progress.baseline = trial.number
         ledger.revise()
 
 
@@ -84,6 +87,8 @@ def _rule_out_imports(ledger: Ledger, seen: StudyRecord) -> None:
         if trial.origin == "import" and not trial.excluded:
             trial.excluded = True
             ledger.save(trial)
+            if trial.number == progress.baseline:
+                progress.baseline = None
     progress.imports_ruled_out = True
     transitions.find_best(ledger)
 
