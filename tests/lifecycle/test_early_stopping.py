@@ -265,12 +265,12 @@ def test_a_long_run_is_held_to_short_ones_at_the_same_share_of_their_length(clie
     assert study.best.params["n"] == 30
 
 
-@pytest.mark.parametrize("earlier", [(14, 12, 10), (12, 12, 12)])
+@pytest.mark.parametrize("earlier", [(14, 12, 10), (12, 12, 12), (40, 40, 40, 12)])
 def test_a_parameter_that_does_not_set_the_length_spares_no_one(client, earlier):
     study = tuning_epochs(client)
     for n in earlier:
         annealed(study, n, 1, 40)
-    assert annealed(study, 30, 0.93, 40) == 3
+    assert annealed(study, 90, 0.97, 40) == 3
 
 
 def test_a_short_run_is_not_stopped_at_its_own_last_step(client):

@@ -1,5 +1,6 @@
 """Which parameter, such as a number of epochs, sets how many steps a trial runs for."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -36,4 +37,6 @@ def find_run_length(complete: Sequence[Trial]) -> RunLength | None:
         if scaled.is_reached(shortest) and scaled.of(shortest) < (1 - 4 * _SLACK) * scaled.of(longest):
             guesses.append(scaled)
     fits = {guess: sum(map(guess.is_reached, complete)) for guess in guesses}
-    return max((guess for guess in fits if 2 * fits[guess] > len(complete)), key=fits.__getitem__, default=None)
+    # A width of 100 is no length if runs of other widths also took 100 steps.
+    needed = max(len(complete) // 2 + 1, *Counter(trial.step for trial in complete).values())
+    return max((guess for guess in fits if fits[guess] >= needed), key=fits.__getitem__, default=None)
