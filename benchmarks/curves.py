@@ -33,19 +33,27 @@ OPEN_SPACE = {
     "solver": {"type": "choice", "values": ["adam", "sgd"]},
     "momentum": {"type": "float", "low": 0.0, "high": 0.99, "when": {"solver": ["sgd"]}},
 }
-NOISY_SPACE = {name: OPEN_SPACE[name] for name in ("learning_rate_init", "alpha", "hidden_layer_sizes", "batch_size")}
-NOISY_SPACE["noise"] = {"type": "float", "low": 0.0, "high": 1.5}  # added to the inputs, anew in each epoch
+ADAM_SPACE = {name: OPEN_SPACE[name] for name in ("learning_rate_init", "alpha", "hidden_layer_sizes", "batch_size")}
+NOISY_SPACE = ADAM_SPACE | {"noise": {"type": "float", "low": 0.0, "high": 1.5}}  # on the inputs, anew in each epoch
+TIMED_SPACE = ADAM_SPACE | {"epochs": {"type": "ordinal", "values": [10, 20, 40, 80]}}  # with a schedule over them
 DIVERGED = 1e30  # the loss of a network that has blown up
 CACHE = Path(__file__).parent / ".cache"
 
 
 @dataclass(frozen=True)
 class Task:
-    """`curve` gives the validation loss after each of the `epochs`."""
+    """`curve` gives the validation loss after each of the `epochs`, or of as many as the params ask for."""
 
     space: Space
     epochs: int
     curve: Callable[[Params], Iterable[float]]
+
+    def length(self, params):
+        return params.get("epochs", self.epochs)
+
+    @property
+    def longest(self):
+        return max(self.space["epochs"]["values"]) if "epochs" in self.space else self.epochs
 
 
 @cache
@@ -56,12 +64,20 @@ def _split(dataset, split):
     return train_test_split(x, y, train_size=min(700, int(0.6 * len(x))), random_state=split)
 
 
+def _set_rate(model, peak, progress):
+    """A warm-up over the first tenth, then a straight line down to zero."""
+    # scikit-learn has no schedule for Adam, and reads the model's own rate only to make the optimizer.
+    getattr(model, "_optimizer", model).learning_rate_init = peak * min(progress / 0.1, (1 - progress) / 0.9)
+
+
 def _train(dataset, epochs, params, seed, split=0):
     x_clean, x_valid, y_train, y_valid = _split(dataset, split)
     regression, params, rng = dataset == "diabetes", dict(params), np.random.default_rng(seed)
-    noise = params.pop("noise", 0)
+    noise, scheduled = params.pop("noise", 0), params.pop("epochs", None)
     model = (MLPRegressor if regression else MLPClassifier)(**params, random_state=np.random.RandomState(seed))
-    for _ in range(epochs):
+    for epoch in range(scheduled or epochs):
+        if scheduled:
+            _set_rate(model, params["learning_rate_init"], (epoch + 0.5) / scheduled)
         x_train = x_clean + noise * rng.standard_normal(x_clean.shape, np.float32) if noise else x_clean
         with warnings.catch_warnings(action="ignore"):
             if regression:
@@ -104,4 +120,5 @@ SUITES = {
     "held-out": {name: partial(replayed, name, 7) for name in ("digits", "breast_cancer", "diabetes", "wine", "iris")},
     "live": {name: partial(live, name) for name in ("digits", "breast_cancer", "diabetes")},
     "regularised": {name: partial(live, name, 40, NOISY_SPACE) for name in ("digits", "breast_cancer", "diabetes")},
+    "lengths": {name: partial(live, name, 40, TIMED_SPACE) for name in ("digits", "breast_cancer", "diabetes")},
 }

@@ -21,7 +21,7 @@ def graspd_trial(study, task, rule):
     """One trial. It yields once per epoch: the final loss after the last, else None."""
     (trial,) = study.ask().trials
     for epoch, loss in enumerate(task.curve(trial.params), 1):
-        if epoch == task.epochs:
+        if epoch == task.length(trial.params):
             yield study.tell(trial.number, loss).value
             return
         yield None
@@ -37,7 +37,7 @@ def foreseeing_trial(study, task, epoch, finals):
     is_best = final < min(finals, default=np.inf)
     finals.append(final)
     if is_best:
-        yield from repeat(None, task.epochs - epoch)
+        yield from repeat(None, task.length(trial.params) - epoch)
     study.tell(trial.number, final)
     yield final if is_best else None
 
@@ -48,9 +48,9 @@ def optuna_trial(peer, task, trained):
     for epoch, loss in enumerate(task.curve(params), 1):
         if (paid := (*params.values(), epoch)) not in trained:
             trained.add(paid)
-            yield loss if epoch == task.epochs else None
+            yield loss if epoch == task.length(params) else None
         trial.report(loss, epoch)
-        if epoch < task.epochs and trial.should_prune():
+        if epoch < task.length(params) and trial.should_prune():
             peer.study.tell(trial, state=optuna.trial.TrialState.PRUNED)
             return
     peer.tell(trial, loss)
@@ -81,7 +81,7 @@ def run_foreseeing(epoch, task, seed):
 
 
 def run_optuna(task, seed):
-    pruner = optuna.pruners.HyperbandPruner(max_resource=task.epochs)
+    pruner = optuna.pruners.HyperbandPruner(max_resource=task.longest)
     # Hyperband draws its brackets from the study's name.
     peer = Optuna("TPESampler", task.space, seed, FULL_TRIALS, pruner=pruner, study_name=f"s{seed}")
     return play(partial(optuna_trial, peer, task, set()), FULL_TRIALS * task.epochs)
