@@ -104,6 +104,8 @@ def _is_worded_ordinal(table: Table, name: str) -> bool:
 def about_imports(table: Table, ruled_out: bool) -> Iterator[Advice]:
     """`ruled_out` says that the coordinator has excluded them."""
     imported, complete = table.has("origin", "import"), table.has("state", "complete") & table.evidence
+    if not imported.any():
+        return
     spans = np.flatnonzero(np.diff(imported, prepend=False, append=False)).reshape(-1, 2)
     ranges = [f"{first}-{end - 1}" for first, end in spans[-_LISTED:]]
     finding = (

@@ -77,11 +77,10 @@ def hand_out(ledger: Ledger, requests: Sequence[Request], offer: Offer) -> list[
 def _rule_out_imports(ledger: Ledger, seen: StudyRecord) -> None:
     """Results from other data or code must not pass for this study's best, or for a part of its front."""
     progress = ledger.progress
-    if progress.best is None or not _is_current(ledger, seen) or progress.next_number != seen.progress.next_number:
+    is_stale = not _is_current(ledger, seen) or progress.next_number != seen.progress.next_number
+    if is_stale or progress.imports_ruled_out or progress.best is None:
         return
-    if progress.imports_ruled_out or (
-        len(ledger.spec.objective) == 1 and ledger.trial(progress.best).origin != "import"
-    ):
+    if len(ledger.spec.objective) == 1 and ledger.trial(progress.best).origin != "import":
         return
     for trial in ledger.scan():
         if trial.origin == "import" and not trial.excluded:

@@ -35,17 +35,19 @@ def _finalists(ledger: Ledger, top: int) -> dict[bytes, Trial]:
 
     Losses from other data or code may all be lower than the study's own, so imports leave one of several places free.
     """
+    fitting = (trial for trial in _best_first(ledger, top) if transitions.misfit(ledger.spec, trial.params) is None)
     finalists: dict[bytes, Trial] = {}
-    has_own = top == 1
-    for trial in _best_first(ledger, top):
-        is_own = trial.origin != "import"
-        if (len(finalists) < top or is_own) and transitions.misfit(ledger.spec, trial.params) is None:
-            has_own |= is_own
-            if len(finalists) == top and digest(trial.params) not in finalists:
-                finalists.popitem()
-            finalists.setdefault(digest(trial.params), trial)
-            if has_own and len(finalists) == top:
-                break
+    has_own = False
+    for trial in fitting:
+        finalists.setdefault(digest(trial.params), trial)
+        has_own |= trial.origin != "import"
+        if len(finalists) == top:
+            break
+    if top > 1 and not has_own:
+        own = next((trial for trial in fitting if trial.origin != "import"), None)
+        if own and digest(own.params) not in finalists:
+            finalists.popitem()
+            finalists[digest(own.params)] = own
     return finalists
 
 

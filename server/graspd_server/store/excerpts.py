@@ -7,14 +7,12 @@ from typing import Any
 from sqlalchemy import Select, bindparam, func, select
 
 from graspd.wire import Worker
-from graspd_server.store.reader import Reader
+from graspd_server.store.reader import NUMBERED, Reader
 from graspd_server.store.tables import steps, trials, workers
 
 CURVE_POINTS = 60
 
-_DOCUMENTS = select(trials.c.number, trials.c.document).where(
-    trials.c.study_id == bindparam("study"), trials.c.number.in_(bindparam("keys", expanding=True))
-)
+_DOCUMENTS = NUMBERED.with_only_columns(trials.c.number, trials.c.document)
 _OF_TRIAL = (steps.c.study_id == bindparam("study")) & (steps.c.number == bindparam("number"))
 _STEPS = select(steps.c.step, steps.c.metrics).where(_OF_TRIAL).order_by(steps.c.step)
 _FIRST_STEPS = _STEPS.limit(2 * CURVE_POINTS + 1)
