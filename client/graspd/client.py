@@ -62,8 +62,10 @@ class Client:
     def study(self, name: str) -> Study:
         return Study(self.connection, name)
 
-    def studies(self) -> list[StudyInfo]:
-        return StudyList.model_validate_json(self.connection.request("GET", "/v1/studies")).studies
+    def studies(self, *, search: str = "", recent: int | None = None) -> list[StudyInfo]:
+        """Those with `search` in their name. `recent` keeps the latest so many, and all with a trial running."""
+        options = {"search": search} | ({} if recent is None else {"recent": str(recent)})
+        return StudyList.model_validate_json(self.connection.request("GET", "/v1/studies", params=options)).studies
 
     def create_study(self, source: SpecSource, *, revert: bool = False, new_command: bool = False) -> Study:
         """Create the study, or join it if it exists. Edits to its budget and stop rules are applied.

@@ -263,6 +263,8 @@ class StudyInfo(Reply):
 
 class StudyList(Reply):
     studies: list[StudyInfo]
+    total: int
+    """How many match the search, recent or not."""
 
 
 class Change(Reply):

@@ -95,7 +95,7 @@ def open_study(argument: str | None, db: str | None, *, read_only: bool = False)
     argument = study_name(argument)
     with connect(db, read_only=read_only) as client:
         if argument is None:
-            names = [study.name for study in client.studies()]
+            names = [study.name for study in client.studies(recent=20)]
             if len(names) != 1:
                 raise Invalid(f"name a study: {', '.join(names[:20])}" if names else "there are no studies")
             argument = names[0]

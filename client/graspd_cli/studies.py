@@ -77,10 +77,15 @@ def apply(
 
 
 @commands.command("list")
-def list_studies(db: Db = None, as_json: Json = False) -> None:
+def list_studies(
+    search: Annotated[str, typer.Argument(help="Only those with this in their name.")] = "",
+    recent: Annotated[int | None, typer.Option(min=0, help="Only the latest so many, and all that run.")] = None,
+    db: Db = None,
+    as_json: Json = False,
+) -> None:
     """List the studies."""
     with connect(db, read_only=True) as client:
-        studies = client.studies()
+        studies = client.studies(search=search, recent=recent)
     if as_json:
         return print_json(studies)
     print_table(

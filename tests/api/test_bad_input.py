@@ -70,7 +70,7 @@ def test_no_awkward_value_in_a_study_gives_a_500_or_is_half_stored(http):
         if reply.is_success:
             assert check(http.post("/v1/studies/s/ask", json={"count": 2}))["status"] == "ok"
             http.delete("/v1/studies/s").raise_for_status()
-    assert http.get("/v1/studies").json() == {"studies": []}
+    assert http.get("/v1/studies").json() == {"studies": [], "total": 0}
 
 
 @pytest.mark.parametrize(

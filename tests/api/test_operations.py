@@ -56,6 +56,22 @@ def test_health_needs_no_token_and_metrics_do(client, http, url):
     assert 'graspd_request_seconds_count{route="ask",status="200"} 1.0' in metrics
 
 
+def test_old_studies_are_left_out_of_polls_unless_they_are_active(client, http):
+    running, told, _ = (client.create_study(spec(name=name)) for name in ("Old-running", "old-told", "old-idle"))
+    running.ask()
+    trial = told.ask().trials[0]
+    for number in range(100):
+        client.create_study(spec(name=f"new-{number}"))
+    told.tell(trial.number, 1)
+
+    assert [info.name for info in client.studies(recent=2)] == ["Old-running", "new-99", "old-told"]
+    assert len(client.studies()) == http.get("/v1/studies?recent=0").json()["total"] == 103
+    listed = graspd("list", "OLD", "--recent", "1").stdout
+    assert [line.split()[0] for line in listed.splitlines()[1:]] == ["Old-running", "old-told"]
+    metrics = http.get("/metrics").text
+    assert [name in metrics for name in ("Old-running", "old-told", "old-idle")] == [True, True, False]
+
+
 def test_a_made_token_is_private_and_outlives_a_restart():
     with ServeProcess("graspd.db", token=None) as server:
         token = graspd("token", "show").stdout.strip()

@@ -72,6 +72,22 @@ def test_an_empty_study(client, page):
     assert "graspd worker STUDY.yaml" in overview
 
 
+def test_a_search_finds_a_study_that_is_too_old_for_the_list(client, page):
+    for number in range(101):
+        client.create_study(spec(name=f"study-{number:03}"))
+    page.goto(login_link(client, ""))
+    expect(card(page, "Studies")).to_contain_text("The latest 100 of 101")
+    expect(card(page, "Studies")).not_to_contain_text("study-000")
+    page.get_by_label("Find a study").press_sequentially("Y-000")
+    expect(card(page, "Studies").get_by_role("link")).to_have_text(["study-000"])
+
+
+def test_an_imported_best_is_labelled(client, page, visit):
+    client.create_study(spec()).add([{"params": {"x": 0.1}, "value": 0.5}])
+    visit()
+    expect(card(page, "What is best?")).to_contain_text("Imported, not measured here")
+
+
 def test_only_running_trials(client, page, visit):
     study = client.create_study(spec())
     first, _ = study.ask(count=2, worker="w", host="node1", gpus=["GPU-7"], lease_seconds=600).trials

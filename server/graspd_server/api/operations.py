@@ -13,6 +13,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from graspd.errors import Unavailable
 from graspd.wire import IssuedToken, NewToken, TokenList
 from graspd_server.api.routing import Call, router
+from graspd_server.lifecycle import catalogue
 from graspd_server.store import tokens
 from graspd_server.store.engine import copy_sqlite
 from graspd_server.store.reader import Reader
@@ -20,6 +21,9 @@ from graspd_server.store.reader import Reader
 public = APIRouter(tags=["Operations"])
 viewing = router("read", tag="Operations", prefix="")
 steering = router("admin", tag="Operations")
+
+# Each study is seven series, which never change once it is over.
+_SCRAPED_STUDIES = 100
 
 
 @public.get("/healthz", openapi_extra={"security": []})
@@ -39,7 +43,8 @@ async def health(request: Request, ready: bool = False) -> dict[str, str]:
 @viewing.get("/metrics", response_class=PlainTextResponse)
 async def get_metrics(call: Call) -> Response:
     """In Prometheus's text format."""
-    return Response(call.services.metrics.render(await call.coordinator.studies()), media_type=CONTENT_TYPE_LATEST)
+    active = await catalogue.list_studies(call.coordinator.database, recent=_SCRAPED_STUDIES)
+    return Response(call.services.metrics.render(active.studies), media_type=CONTENT_TYPE_LATEST)
 
 
 @steering.get("/tokens")

@@ -1,17 +1,22 @@
 """Routes that create, show and steer studies."""
 
-from fastapi import Response
+from typing import Annotated
+
+from fastapi import Query, Response
 
 from graspd.fields import StudyName
 from graspd.spec import StudySpec
 from graspd.wire import Added, Applied, StudyInfo, StudyList
 from graspd_server.api.routing import Call, flag, json_reply, parameter, router
-from graspd_server.lifecycle import curating
+from graspd_server.lifecycle import catalogue, curating
 
 viewing = router("read", tag="Studies")
 # A worker that is given a study file creates the study.
 creating = router("worker", tag="Studies")
 steering = router("admin", tag="Studies")
+
+Search = Annotated[str, Query(description="Only studies with this in their name, in any letter case.")]
+Recent = Annotated[int | None, Query(ge=0, description="Only the latest so many, and all with a trial running.")]
 
 _APPLY_FLAGS = [
     parameter("dry_run", "query", "boolean", "Check the edit and show the difference, but change nothing."),
@@ -19,9 +24,10 @@ _APPLY_FLAGS = [
 ]
 
 
-@viewing.get("/studies")
-async def list_studies(call: Call) -> StudyList:
-    return StudyList(studies=await call.coordinator.studies())
+@viewing.get("/studies", response_model=StudyList)
+async def list_studies(call: Call, search: Search = "", recent: Recent = None) -> Response:
+    found = await catalogue.list_studies(call.coordinator.database, search, recent)
+    return json_reply(await call.coordinator.compute(found.model_dump_json))
 
 
 @viewing.get("/studies/{name}")

@@ -78,13 +78,6 @@ class Coordinator:
     async def info(self, name: str) -> StudyInfo:
         return await self.read(name, operation.describe)
 
-    async def studies(self) -> list[StudyInfo]:
-        found = []
-        for name in await self.database.read(Reader.names):
-            with suppress(NotFound):
-                found.append(await self.info(name))
-        return found
-
     async def create(self, spec: StudySpec) -> bool:
         """False if the same study exists."""
         await self.compute(partial(editing.vet, spec))

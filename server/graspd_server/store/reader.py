@@ -132,8 +132,9 @@ class Reader:
             spec = info["specs"][study, version] = StudySpec.model_validate_json(document)
         return spec
 
-    def names(self) -> list[str]:
-        return sorted(self.connection.scalars(select(studies.c.name)))
+    def progress_by_name(self) -> dict[str, str]:
+        """Every study's, as JSON."""
+        return dict(self.connection.execute(select(studies.c.name, studies.c.progress)).all())
 
     def revisions(self, names: Collection[str]) -> dict[str, tuple[int, int]]:
         """The id and revision of those that exist."""

@@ -8,6 +8,7 @@ import { linkTo } from "../route.js";
 import { Badge, Card, Note, Pending, Problem, Progress, Table } from "../ui.js";
 
 const REFRESH_MS = 3000;
+const RECENT = 100;
 
 function result({ spec, best, confirmation }) {
   if (spec.objective.length > 1) return `${spec.objective.length} objectives`;
@@ -32,24 +33,25 @@ const COLUMNS = [
 ];
 
 export function Studies() {
-  const { data, error } = usePolled(
-    (_, signal) => call("GET", "studies", { signal }),
-    (age) => age >= REFRESH_MS,
-    [],
-  );
   const [search, setSearch] = useState("");
+  const { data, error } = usePolled(
+    async (_, signal) => ({ search, ...(await call("GET", "studies", { query: { search, recent: RECENT }, signal })) }),
+    (age) => age >= REFRESH_MS,
+    [search],
+  );
   useEffect(() => void (document.title = "graspd"), []);
   if (!data) return html`<${Pending} error=${error} />`;
-  const rows = data.studies.filter(({ name }) => name.toLowerCase().includes(search.toLowerCase()));
-  rows.sort((a, b) => b.created_at - a.created_at);
+  const rows = data.studies.toSorted((a, b) => b.created_at - a.created_at);
+  const share = `The latest ${count(rows.length)} of ${count(data.total)}.`;
   const find = (event) => setSearch(event.target.value);
   const tools = html`<input type="search" aria-label="Find a study" placeholder="Find a study" onInput=${find} />`;
   return html`<${Card} title="Studies" tools=${tools}>
     <${Problem} error=${error} />
     ${
-      data.studies.length
+      rows.length || data.search
         ? html`<${Table} label="Studies" columns=${COLUMNS} rows=${rows} />`
         : html`<${Note}>No studies yet. <code>graspd worker STUDY.yaml</code> creates one and starts on it.<//>`
     }
+    ${rows.length < data.total && html`<${Note}>${share} Search for the others.<//>`}
   <//>`;
 }
