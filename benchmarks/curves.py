@@ -1,6 +1,7 @@
 """Real learning curves: small networks trained on scikit-learn's bundled data."""
 
 import itertools
+import math
 import warnings
 import zlib
 from collections.abc import Callable, Iterable
@@ -36,23 +37,32 @@ OPEN_SPACE = {
 ADAM_SPACE = {name: OPEN_SPACE[name] for name in ("learning_rate_init", "alpha", "hidden_layer_sizes", "batch_size")}
 NOISY_SPACE = ADAM_SPACE | {"noise": {"type": "float", "low": 0.0, "high": 1.5}}  # on the inputs, anew in each epoch
 TIMED_SPACE = ADAM_SPACE | {"epochs": {"type": "ordinal", "values": [10, 20, 40, 80]}}  # with a schedule over them
+BATCHED_SPACE = ADAM_SPACE | {"batch_size": {"type": "ordinal", "values": [16, 32, 64, 128, 256]}}
 DIVERGED = 1e30  # the loss of a network that has blown up
 CACHE = Path(__file__).parent / ".cache"
 
 
 @dataclass(frozen=True)
 class Task:
-    """`curve` gives the validation loss after each of the `epochs`, or of as many as the params ask for."""
+    """`curve` gives the validation loss after each of the `epochs`, or of as many as the params ask for.
+    If the number of training `rows` is given, the script counts its steps in batches."""
 
     space: Space
     epochs: int
     curve: Callable[[Params], Iterable[float]]
+    rows: int | None = None
+
+    def step(self, params, epoch):
+        return epoch * math.ceil(self.rows / params["batch_size"]) if self.rows else epoch
 
     def length(self, params):
         return params.get("epochs", self.epochs)
 
     @property
     def longest(self):
+        """In steps."""
+        if self.rows:
+            return self.step({"batch_size": min(self.space["batch_size"]["values"])}, self.epochs)
         return max(self.space["epochs"]["values"]) if "epochs" in self.space else self.epochs
 
 
@@ -109,6 +119,10 @@ def live(dataset, epochs=100, space=OPEN_SPACE):
     return Task(space, epochs, lambda p: _train(dataset, epochs, p, zlib.crc32(repr(sorted(p.items())).encode())))
 
 
+def batched(dataset):
+    return replace(live(dataset, 40, BATCHED_SPACE), rows=len(_split(dataset, 0)[0]))
+
+
 def at_best_epoch(task):
     """The same training, by a script that keeps its best checkpoint and reports that one's loss."""
     return replace(task, curve=lambda p: itertools.accumulate(task.curve(p), min))
@@ -121,4 +135,5 @@ SUITES = {
     "live": {name: partial(live, name) for name in ("digits", "breast_cancer", "diabetes")},
     "regularised": {name: partial(live, name, 40, NOISY_SPACE) for name in ("digits", "breast_cancer", "diabetes")},
     "lengths": {name: partial(live, name, 40, TIMED_SPACE) for name in ("digits", "breast_cancer", "diabetes")},
+    "batches": {name: partial(batched, name) for name in ("digits", "breast_cancer", "diabetes")},
 }

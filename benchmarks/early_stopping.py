@@ -25,7 +25,8 @@ def graspd_trial(study, task, rule):
             yield study.tell(trial.number, loss).value
             return
         yield None
-        if rule and study.heartbeat(trial.number, attempt=trial.attempt, step=epoch, metrics={"value": loss}).reason:
+        step = task.step(trial.params, epoch)
+        if rule and study.heartbeat(trial.number, attempt=trial.attempt, step=step, metrics={"value": loss}).reason:
             return
 
 
@@ -49,7 +50,7 @@ def optuna_trial(peer, task, trained):
         if (paid := (*params.values(), epoch)) not in trained:
             trained.add(paid)
             yield loss if epoch == task.length(params) else None
-        trial.report(loss, epoch)
+        trial.report(loss, task.step(params, epoch))
         if epoch < task.length(params) and trial.should_prune():
             peer.study.tell(trial, state=optuna.trial.TrialState.PRUNED)
             return

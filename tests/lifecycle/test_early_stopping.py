@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 from graspd.errors import ResultConflict
@@ -278,3 +280,47 @@ def test_a_short_run_is_not_stopped_at_its_own_last_step(client):
     annealed(study, 50, 1, 50)
     study.add([{"params": {"x": 1, "n": 9}}])
     assert train(study, lambda step: 0 if step < 9 else 5) is None
+
+
+def tuning_batches(client, rule="asha"):
+    sizes = {name: {"type": "int", "low": 1, "high": 999} for name in ("width", "batch", "n")}
+    return client.create_study(spec(early_stopping=rule, space=sizes))
+
+
+def counted(study, floor, batch, stride=None, width=64, n=20):
+    """The epoch at which it was stopped. Its steps count batches of 5,000 rows, unless they have another `stride`."""
+    study.add([{"params": {"width": width, "batch": batch, "n": n}, "repeat": True}])
+    stride = stride or math.ceil(5000 / batch)
+    stopped = train(study, lambda step: floor + 1 - step / stride / n, range(stride, stride * n + 1, stride))
+    return stopped and stopped // stride
+
+
+@pytest.mark.parametrize("rule", ["asha", "median"])
+def test_steps_that_count_batches_are_compared_at_equal_data(client, rule):
+    study = tuning_batches(client, rule)
+    assert [counted(study, floor, batch) for floor, batch in ((1.2, 128), (1.1, 256), (1, 64))] == [None] * 3
+    assert counted(study, 0.9, 16) is None
+    assert counted(study, 1.3, 512) == 1
+    assert "at step 10," in study.trial(4).stop_reason
+
+
+def test_epochs_and_batch_size_may_both_be_tuned(client):
+    study = tuning_batches(client)
+    for floor, batch, n in ((1.02, 50, 14), (1.01, 200, 12), (1, 100, 10)):
+        assert counted(study, floor, batch, n=n) is None
+    assert counted(study, 0.93, 25, n=30) is None
+    assert counted(study, 1.2, 500, n=30) == 1
+
+
+def test_steps_that_already_count_data_are_left_alone_despite_a_chance_match(client):
+    study = tuning_batches(client)
+
+    def evaluated_every_few_batches(floor, batch, width):
+        study.add([{"params": {"width": width, "batch": batch, "n": 1}, "repeat": True}])
+        return train(study, lambda step: floor + 100 / step, range(batch, 1001, batch))
+
+    evaluated_every_few_batches(1, 20, width=64)
+    evaluated_every_few_batches(1, 10, width=128)
+    assert evaluated_every_few_batches(0.9, 20, width=512) is None
+    assert evaluated_every_few_batches(0.8, 20, width=256) is None
+    assert evaluated_every_few_batches(9, 20, width=16) == 40

@@ -8,6 +8,7 @@ import numpy as np
 
 from graspd.spec import EarlyStopping
 from graspd.wire import Report, Trial
+from graspd_server.lifecycle import pacing
 from graspd_server.lifecycle.transitions import misfit
 from graspd_server.search.run_length import RunLength, find_run_length
 from graspd_server.search.stopping import Run, cut_off, is_telling, loss_at, rung_at, rungs_up_to, slow_cut_off
@@ -23,7 +24,8 @@ def judge(ledger: Ledger, trial: Trial, reports: Sequence[Report]) -> str | None
     reached, seen = None, {0}
     for report in reports:
         if rule and objective.metric in report.metrics:
-            rung, value = rung_at(rule, report.step), report.metrics[objective.metric]
+            rung = rung_at(rule, pacing.position(ledger.study, trial, report.step))
+            value = report.metrics[objective.metric]
             # Only once: steps that start again, as for another fold, do not compare with the others' first ones.
             if rung not in seen and not ledger.has_passed(rung, trial.number):
                 loss = objective.sign * value if math.isfinite(value) else sys.float_info.max
@@ -31,23 +33,22 @@ def judge(ledger: Ledger, trial: Trial, reports: Sequence[Report]) -> str | None
                     ledger.save_rung(rung, trial.number, loss)
                 reached = rung, loss, report.step
             seen.add(rung)
-    progress, step = ledger.progress, reports[-1].step
+    progress, step = ledger.progress, pacing.position(ledger.study, trial, reports[-1].step)
     progress.furthest_step = max(progress.furthest_step, step)
     wanted_whole = trial.origin in ("default", "confirm")
     if not (rule and reached) or wanted_whole:
         return None
     rung, loss, reached_at = reached
     # Past the rung and as far as any has come, it may have ended on a better loss than the rung shows.
-    may_be_over = reached_at < step == progress.furthest_step
+    may_be_over = reached_at < reports[-1].step and step == progress.furthest_step
     if may_be_over or not is_telling(step, progress.furthest_step, progress.length_known):
         return None
     limit = _limit(ledger, rule, trial, rung, loss)
     if loss <= limit:
         return None
     shown = "not finite" if loss == sys.float_info.max else f"{objective.sign * loss:.6g}"
-    return (
-        f"{rule.name}: {objective.metric} was {shown} at step {rung}, where going on took {objective.sign * limit:.6g}"
-    )
+    needed = f"{objective.sign * limit:.6g}"
+    return f"{rule.name}: {objective.metric} was {shown} at step {reached_at}, where going on took {needed}"
 
 
 def forget_misfits(ledger: Ledger) -> None:
@@ -66,9 +67,9 @@ def _limit(ledger: Ledger, rule: EarlyStopping, trial: Trial, rung: int, loss: f
     leaders = _leaders(ledger, list(rungs_up_to(rule, furthest)))
     runs = [Run(final, losses) for leader, losses in leaders if (final := ledger.study.loss(leader)) is not None]
     limit = max(limit, slow_cut_off(runs, rung, furthest))
-    length = find_run_length([leader for leader, _ in leaders])
+    length = find_run_length([_paced(ledger, leader) for leader, _ in leaders])
     if length and length.of(trial):
-        if length.is_reached(trial):
+        if length.is_reached(_paced(ledger, trial)):
             return math.inf
         peers = _in_step(ledger, peers, list(rungs_up_to(rule, rung)), length, trial)
         limit = max(limit, _cut_off(rule, peers))
@@ -79,6 +80,10 @@ def _limit(ledger: Ledger, rule: EarlyStopping, trial: Trial, rung: int, loss: f
         rivals += [run.losses[rung] for run in runs if rung in run.losses]
         limit = max(limit, min(rivals, default=math.inf))
     return limit
+
+
+def _paced(ledger: Ledger, trial: Trial) -> Trial:
+    return trial.model_copy(update={"step": pacing.position(ledger.study, trial, trial.step or 0)})
 
 
 def _cut_off(rule: EarlyStopping, peers: Sequence[Peer]) -> float:

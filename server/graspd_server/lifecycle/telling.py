@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from graspd import limits
 from graspd.errors import Invalid, ResultConflict, Superseded
 from graspd.wire import Attempt, Heartbeat, HeartbeatReply, Release, Report, Tell, Trial
-from graspd_server.lifecycle import early_stopping, health, status, transitions
+from graspd_server.lifecycle import early_stopping, health, pacing, status, transitions
 from graspd_server.lifecycle.transitions import Result
 from graspd_server.store.ledger import Ledger
 
@@ -57,6 +57,7 @@ def _may_take_back(ledger: Ledger, trial: Trial, attempt: Attempt) -> bool:
 
 def _take_reports(ledger: Ledger, trial: Trial, reports: Sequence[Report]) -> None:
     for report in reports:
+        pacing.note(ledger.study, trial, report)
         metrics = transitions.finite(report.metrics)
         trial.step = report.step
         if metrics:

@@ -11,6 +11,7 @@ from graspd.errors import Invalid
 from graspd.fields import Params
 from graspd.spec import StudySpec
 from graspd.wire import Ask, Attempt, AttemptState, Cause, Metrics, Outcome, Trial, TrialState
+from graspd_server.lifecycle import pacing
 from graspd_server.store.ledger import Ledger
 from graspd_server.store.records import Progress, digest
 
@@ -134,7 +135,8 @@ def record(ledger: Ledger, trial: Trial, result: Result) -> None:
         trial.feasible = is_feasible(ledger.spec, result.metrics)
         move(ledger, trial, "complete")
         if trial.step:
-            ledger.progress.furthest_step = max(ledger.progress.furthest_step, trial.step)
+            end = pacing.position(ledger.study, trial, trial.step)
+            ledger.progress.furthest_step = max(ledger.progress.furthest_step, end)
             ledger.progress.length_known = True
     count_finish(ledger, trial)
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import dataclass
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, PositiveInt
 
 from graspd.fields import Params
 from graspd.spec import StudySpec
@@ -17,6 +17,15 @@ class Reruns(BaseModel):
     of: dict[int, list[int]]
     finalists: list[int]
     baseline: int | None
+
+
+class Pace(BaseModel):
+    """When the first trial to report did so, and those of its params that may be a batch size."""
+
+    first_step: int
+    sizes: dict[str, PositiveInt]
+    votes: dict[str, int] = Field(default_factory=dict)
+    """How many later trials bear one of `sizes` out, less those that do not."""
 
 
 class Progress(BaseModel):
@@ -39,6 +48,7 @@ class Progress(BaseModel):
     furthest_step: int = 0
     length_known: bool = False
     """Whether a trial that reported steps has completed."""
+    pace: Pace | None = None
     reruns: Reruns | None = None
 
     paused: PauseReason | None = None
