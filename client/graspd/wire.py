@@ -190,6 +190,11 @@ class Trial(Reply):
     note: SamplerNote | None = None
     revision: int = 0
 
+    @property
+    def is_void(self) -> bool:
+        """Whether a user or dead machines ended it, or it was excluded, so that it says nothing of its params."""
+        return self.excluded or self.cause == "lost" or self.state == "cancelled"
+
 
 class TrialPage(Reply):
     trials: list[Trial]

@@ -197,9 +197,16 @@ def test_with_early_stopping_it_learns_from_trials_under_way(sampler, rule, step
 
 @every_learner
 def test_it_closes_in_on_a_constraint(sampler):
-    study = Study(floats(2), sampler, max_trials=60, constraints=["total >= 1.4"])
-    study.run(lambda p: {"value": bowl(p), "total": sum(p.values())}, 60, workers=2)
-    assert min(bowl(p) for p in study.points if sum(p.values()) >= 1.4) < 0.32 + 0.02
+    study = Study(floats(4), sampler, max_trials=70, constraints=["total >= 2.4"])
+    study.run(lambda p: {"value": bowl(p), "total": sum(p.values())}, 70, workers=2)
+    assert min(bowl(p) for p in study.points if sum(p.values()) >= 2.4) < 0.36 + 0.015
+
+
+@every_learner
+@pytest.mark.parametrize("cost", [lambda p: 0, lambda p: 5, lambda p: 1e300 if p["x0"] > 0.4 else -1e-300])
+def test_a_flat_or_extreme_constraint_upsets_nothing(sampler, cost):
+    study = Study(floats(2), sampler, constraints=["cost <= 0"])
+    assert distinct(study.run(lambda p: {"value": 1, "cost": cost(p)}, 40, workers=2)) == 40
 
 
 @every_learner

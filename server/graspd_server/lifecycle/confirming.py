@@ -72,7 +72,7 @@ def confirmation(reader: Reader, study: StudyRecord) -> Confirmation | None:
     }
     losses, sound, eligible = {}, {}, []
     for number, numbers in plan.of.items():
-        reruns = [trials[n] for n in numbers if _is_evidence(trials[n])]
+        reruns = [trials[n] for n in numbers if trials[n].finished_at is not None and not trials[n].is_void]
         losses[number] = [sign * rerun.value for rerun in reruns if rerun.value is not None]
         sound[number] = [bool(rerun.feasible) for rerun in reruns]
         reliable = len(losses[number]) > 1 and 2 * sum(sound[number]) > len(reruns)
@@ -96,8 +96,3 @@ def confirmation(reader: Reader, study: StudyRecord) -> Confirmation | None:
         gain=gain,
         within_noise=gain.low <= 0 <= gain.high if gain else None,
     )
-
-
-def _is_evidence(rerun: Trial) -> bool:
-    """One that a user or a dead machine cut short says nothing against its params."""
-    return rerun.state in ("complete", "failed") and rerun.cause != "lost" and not rerun.excluded

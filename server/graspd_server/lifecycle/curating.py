@@ -82,13 +82,16 @@ def _result(spec: StudySpec, entry: NewTrial) -> Result | None:
 
 
 def as_import(trial: Trial) -> NewTrial | None:
-    """Another study's trial as a result obtained elsewhere, if it has one worth learning from."""
-    if trial.excluded:
+    """Another study's trial as a result obtained elsewhere, if it has one worth learning from.
+
+    One that was stopped early has not: its race may have had another objective, or other constraints.
+    """
+    if trial.is_void:
         return None
     if trial.state == "complete":
         metrics = {name: value for name, value in trial.metrics.items() if value is not None}
         return NewTrial(params=trial.params, metrics=metrics)
-    return NewTrial(params=trial.params, error=trial.error) if trial.cause not in (None, "lost") else None
+    return NewTrial(params=trial.params, error=trial.error) if trial.cause else None
 
 
 def cancel(ledger: Ledger, number: int) -> Trial:

@@ -34,7 +34,6 @@ _STATES = {
     "complete": State.COMPLETE,
     "failed": State.FAILED,
     "stopped": State.STOPPED,
-    "cancelled": State.IGNORED,
 }
 
 
@@ -169,7 +168,7 @@ class History:
 
     def _read(self, trial: Trial) -> list[float]:
         """Its state and step, then its losses and excesses."""
-        state = State.IGNORED if trial.excluded or trial.cause == "lost" else _STATES[trial.state]
+        state = State.IGNORED if trial.is_void else _STATES[trial.state]
         if state != State.COMPLETE and state != State.STOPPED and not (trial.step and state == State.PENDING):
             return [state, *self._no_outcome]
         metrics = trial.metrics

@@ -17,9 +17,11 @@ from graspd_server.search.batch import Batch
 from graspd_server.search.design import open_study
 from graspd_server.search.evidence import WorkingSet
 from graspd_server.search.samplers.base import Sampler
+from graspd_server.search.slopes import Slopes
 
 _GROUP = 32  # points placed at once
-_CELLS = 8  # grid cells considered for each point
+_CELLS, _CONSTRAINED_CELLS = 8, 32  # grid cells considered for each point
+_SLOPES_WEIGHT = 0.7
 
 
 @dataclass(frozen=True)
@@ -64,9 +66,14 @@ class GraspSampler(Sampler):
         ranked = evidence.results[own][scores[own].argsort(kind="stable")]
         box = self._bound(ranked, closing=1.0 if spare > 0 or self._several else 0.25)
         avoided = self.history.rows[np.concatenate([ranked[len(box.elite) :], evidence.failed, evidence.pending])]
+        slopes = Slopes.around(box.elite[0], evidence, self.history.rows, self.encoding.choice)
         while count := min(batch.missing, _GROUP):
             note = SamplerNote(phase=phase, box=self._sides(box))
-            if not sum(len(batch.offer(rows, "grasp", note)) for rows in self._refine(box, avoided, left, count, rng)):
+            cells = self._cells(box, left, count * (_CONSTRAINED_CELLS if slopes else _CELLS), rng)
+            costs = self._costs(cells, box, avoided)
+            if slopes:
+                costs -= _SLOPES_WEIGHT * slopes.log_chance(cells)
+            if not sum(len(batch.offer(rows, "grasp", note)) for rows in ranked_in_groups(cells, costs, count)):
                 if box.reach.min() >= 1 or box.reach.max() > 1e3:
                     return
                 box = replace(box, reach=2 * box.reach)  # its cells are used up
@@ -106,10 +113,10 @@ class GraspSampler(Sampler):
         reach = np.maximum(closing * np.minimum(np.maximum(reach, least), most), 1 / self.encoding.sizes)
         return Box(elite, np.where(ordered, reach, 1.0), active[0])
 
-    def _refine(self, box: Box, avoided: Floats, left: float, count: int, rng: np.random.Generator) -> Floats:
-        """For each of `count` points, a few cells in order of preference."""
+    def _cells(self, box: Box, left: float, count: int, rng: np.random.Generator) -> Floats:
+        """Random cells of the box's grid, which is finer when more of the budget is `left`."""
         encoding, centre = self.encoding, box.elite[0]
-        shape = (count * _CELLS, encoding.dimension)
+        shape = (count, encoding.dimension)
         axes = box.active.sum()
         # The loss is most sensitive to the axes on which the elite agree, so those get the finest grid.
         sensitivity = np.minimum(box.reach[box.active].mean() / box.reach, 2)
@@ -120,22 +127,24 @@ class GraspSampler(Sampler):
         turns = np.where(box.active, draws[2], 2.0)
         moving = (turns < 2 / axes) | (turns == turns.min(axis=1, keepdims=True))
         # Some cells start from the elite's weighted mean, which follows a valley better than the best point does.
-        kind = rng.random((shape[0], 1))
+        kind = rng.random((count, 1))
         start = np.where(kind < 0.4, np.average(box.elite, axis=0, weights=0.6 ** np.arange(len(box.elite))), centre)
         rows = np.where(kind > 0.9, centre + (2 * draws[0] - 1) * box.reach, start + steps * moving * box.reach)
         rows = np.minimum(np.maximum(rows, centre - box.reach), centre + box.reach)
         if encoding.choice.any() or encoding.conditions:
-            fresh = encoding.draw(shape[0], rng)
+            fresh = encoding.draw(count, rng)
             borrowed = box.elite[rng.integers(len(box.elite), size=shape), np.arange(shape[1])]
             switched = np.where(moving, np.where(draws[3] < 0.5, fresh, borrowed), centre)
             rows = np.where(box.active, np.where(encoding.choice, switched, rows), fresh)
-        rows = encoding.snap(rows)[0]
-        # Cells near the elite come first, unless a poor, failed or running trial is already there.
+        return encoding.snap(rows)[0]
+
+    def _costs(self, rows: Floats, box: Box, avoided: Floats) -> Floats:
+        """Cells near the elite come first, unless a poor, failed or running trial is already there."""
         distances = self._distances(rows, np.vstack([box.elite, avoided]), box)
         cost = distances[:, : len(box.elite)].mean(axis=1)
         if len(avoided):
             cost -= distances[:, len(box.elite) :].min(axis=1)
-        return ranked_in_groups(rows, cost, count)
+        return np.asarray(cost)
 
     def _distances(self, rows: Floats, others: Floats, box: Box) -> Floats:
         choice = self.encoding.choice

@@ -14,9 +14,11 @@ from graspd_server.search.design import open_study
 from graspd_server.search.evidence import Evidence, WorkingSet
 from graspd_server.search.parzen import Parzen, neighbour_gaps
 from graspd_server.search.samplers.base import Sampler
+from graspd_server.search.slopes import Slopes
 
 _GOOD_SHARE, _GOOD_MOST = 0.15, 25
 _AIMS = 8  # with several objectives, how many parts of the front share the good set
+_SLOPES_WEIGHT = 3
 _GROUP = 32  # points drawn from one pair of densities
 
 
@@ -36,14 +38,17 @@ class TpeSampler(Sampler):
             return open_study(batch, self.encoding, self.seed, "tpe")
         candidates = 100 if self._paper else 24
         while count := min(batch.missing, _GROUP):
-            good, rest = self._densities(evidence, rng)
+            ranked = evidence.results[_best_first(evidence, rng)]
+            good, rest = self._densities(evidence, ranked)
             rows, active = self.encoding.snap(good.sample(count * candidates, rng))
             costs = rest.log_density(rows, active) - good.log_density(rows, active)
+            slopes = Slopes.around(self.history.rows[ranked[0]], evidence, self.history.rows, self.encoding.choice)
+            if slopes and not self._paper:
+                costs -= _SLOPES_WEIGHT * slopes.log_chance(rows)
             if not sum(len(batch.offer(group, "tpe")) for group in ranked_in_groups(rows, costs, count)):
                 return
 
-    def _densities(self, evidence: Evidence, rng: np.random.Generator) -> tuple[Parzen, Parzen]:
-        ranked = evidence.results[_best_first(evidence, rng)]
+    def _densities(self, evidence: Evidence, ranked: Indices) -> tuple[Parzen, Parzen]:
         size = min(math.ceil(_GOOD_SHARE * len(ranked)), len(ranked) if self._paper else _GOOD_MOST)
         good, rest = ranked[:size], np.concatenate([ranked[size:], evidence.failed])
         if self._paper:
