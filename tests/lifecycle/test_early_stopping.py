@@ -89,6 +89,19 @@ def test_the_very_start_of_a_run_decides_nothing(client, length, stop):
     assert [train(study, lambda step, level=level: level, steps) for level in (2, 1, 3)] == [None, None, stop]
 
 
+@pytest.mark.parametrize("stride", [1, 7, 100])
+def test_the_unit_of_steps_does_not_matter(client, stride):
+    study = client.create_study(spec(early_stopping="asha"))
+    steps = range(stride, 21 * stride, stride)
+    assert [train(study, lambda step, level=level: level, steps) for level in (1, 2)] == [None, 3 * stride]
+
+
+def test_a_script_that_reported_only_at_its_end_may_start_to_report_every_step(client):
+    study = client.create_study(spec(early_stopping="asha"))
+    train(study, lambda step: 1, [20])
+    assert [train(study, lambda step, level=level: level, range(1, 21)) for level in (1, 2)] == [None, 3]
+
+
 def report(study, trial, losses):
     reports = [{"step": step, "metrics": {"value": loss}} for step, loss in losses.items()]
     return study.heartbeat(trial.number, attempt=trial.attempt, reports=reports).action
@@ -152,7 +165,7 @@ def test_reports_of_other_metrics_do_not_hide_a_rung(client):
         for step in range(1, 51):
             metrics = {"train": 0} if step % 10 else {"value": level}
             study.heartbeat(trial.number, attempt=trial.attempt, step=step, metrics=metrics)
-    assert (study.trial(1).state, study.trial(1).step) == ("stopped", 10)
+    assert (study.trial(1).state, study.trial(1).step) == ("stopped", 30)
 
 
 def limited(size, rule="asha"):
@@ -287,21 +300,21 @@ def tuning_batches(client, rule="asha"):
     return client.create_study(spec(early_stopping=rule, space=sizes))
 
 
-def counted(study, floor, batch, stride=None, width=64, n=20):
-    """The epoch at which it was stopped. Its steps count batches of 5,000 rows, unless they have another `stride`."""
-    study.add([{"params": {"width": width, "batch": batch, "n": n}, "repeat": True}])
-    stride = stride or math.ceil(5000 / batch)
+def counted(study, floor, batch, n=20):
+    """The epoch at which it was stopped. Its steps count batches of 5,000 rows."""
+    study.add([{"params": {"width": 64, "batch": batch, "n": n}, "repeat": True}])
+    stride = math.ceil(5000 / batch)
     stopped = train(study, lambda step: floor + 1 - step / stride / n, range(stride, stride * n + 1, stride))
     return stopped and stopped // stride
 
 
-@pytest.mark.parametrize("rule", ["asha", "median"])
-def test_steps_that_count_batches_are_compared_at_equal_data(client, rule):
+@pytest.mark.parametrize(("rule", "epoch"), [("asha", 3), ("median", 2)])
+def test_steps_that_count_batches_are_compared_at_equal_data(client, rule, epoch):
     study = tuning_batches(client, rule)
     assert [counted(study, floor, batch) for floor, batch in ((1.2, 128), (1.1, 256), (1, 64))] == [None] * 3
     assert counted(study, 0.9, 16) is None
-    assert counted(study, 1.3, 512) == 1
-    assert "at step 10," in study.trial(4).stop_reason
+    assert [counted(study, 1.3, batch) for batch in (500, 8)] == [epoch, epoch]
+    assert f"at step {10 * epoch}," in study.trial(4).stop_reason
 
 
 def test_epochs_and_batch_size_may_both_be_tuned(client):
@@ -309,7 +322,7 @@ def test_epochs_and_batch_size_may_both_be_tuned(client):
     for floor, batch, n in ((1.02, 50, 14), (1.01, 200, 12), (1, 100, 10)):
         assert counted(study, floor, batch, n=n) is None
     assert counted(study, 0.93, 25, n=30) is None
-    assert counted(study, 1.2, 500, n=30) == 1
+    assert counted(study, 1.2, 500, n=30) == 3
 
 
 def test_steps_that_already_count_data_are_left_alone_despite_a_chance_match(client):
@@ -323,4 +336,4 @@ def test_steps_that_already_count_data_are_left_alone_despite_a_chance_match(cli
     evaluated_every_few_batches(1, 10, width=128)
     assert evaluated_every_few_batches(0.9, 20, width=512) is None
     assert evaluated_every_few_batches(0.8, 20, width=256) is None
-    assert evaluated_every_few_batches(9, 20, width=16) == 40
+    assert evaluated_every_few_batches(9, 20, width=16) == 60

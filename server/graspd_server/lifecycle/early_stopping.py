@@ -21,6 +21,10 @@ _PEERS, _LEADERS = 200, 20
 def judge(ledger: Ledger, trial: Trial, reports: Sequence[Report]) -> str | None:
     """The reason to stop the trial, if there is one."""
     rule, (objective,) = ledger.spec.early_stopping, ledger.spec.objective
+    # Rungs start from the first report, so that the unit of steps does not matter.
+    first_step = ledger.progress.pace.first_step if ledger.progress.pace else 1
+    if rule and rule.min_step < first_step:
+        rule = rule.model_copy(update={"min_step": first_step})
     reached, seen = None, {0}
     for report in reports:
         if rule and objective.metric in report.metrics:
@@ -41,7 +45,7 @@ def judge(ledger: Ledger, trial: Trial, reports: Sequence[Report]) -> str | None
     rung, loss, reached_at = reached
     # Past the rung and as far as any has come, it may have ended on a better loss than the rung shows.
     may_be_over = reached_at < reports[-1].step and step == progress.furthest_step
-    if may_be_over or not is_telling(step, progress.furthest_step, progress.length_known):
+    if may_be_over or not is_telling(step, first_step, progress.furthest_step, progress.length_known):
         return None
     limit = _limit(ledger, rule, trial, rung, loss)
     if loss <= limit:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from graspd.spec import EarlyStopping
 
 # Heuristics.
-_FIRST_STEP, _EARLIEST, _EARLIEST_IF_SHORT = 3, 1 / 40, 1 / 15
+_FIRST_REPORT, _EARLIEST, _EARLIEST_IF_SHORT = 3, 1 / 40, 1 / 15
 _MEDIAN_GROWTH = 1.5
 _FEWEST_PEERS = {"asha": 1, "median": 3}
 _OVERFIT_SHARE, _LAG = 0.3, 0.45
@@ -35,9 +35,9 @@ def rung_at(rule: EarlyStopping, step: int) -> int:
     return max(rungs_up_to(rule, step), default=0)
 
 
-def is_telling(step: int, furthest_step: int, length_known: bool) -> bool:
+def is_telling(step: int, first_step: int, furthest_step: int, length_known: bool) -> bool:
     """The very start of a run says too little about its end, and at its end there is nothing left to save."""
-    earliest = max(_FIRST_STEP, _EARLIEST * furthest_step)
+    earliest = max(_FIRST_REPORT * first_step, _EARLIEST * furthest_step)
     if not length_known:
         return earliest <= step
     return min(earliest, _EARLIEST_IF_SHORT * furthest_step) <= step < furthest_step

@@ -20,9 +20,9 @@ class Reruns(BaseModel):
 
 
 class Pace(BaseModel):
-    """When the first trial to report did so, and those of its params that may be a batch size."""
+    """When one trial, as a rule the first, began to report, and those of its params that may be a batch size."""
 
-    first_step: int
+    first_step: PositiveInt
     sizes: dict[str, PositiveInt]
     votes: dict[str, int] = Field(default_factory=dict)
     """How many later trials bear one of `sizes` out, less those that do not."""
