@@ -23,7 +23,7 @@ class Slopes:
 
     @classmethod
     def around(cls, centre: Floats, evidence: Evidence, rows: Floats, choice: Mask) -> "Slopes | None":
-        """None until constraints have been measured. None with several objectives, as it would narrow the front."""
+        """None until constraints have been measured, and with several objectives, where it does not help."""
         applies = evidence.excess.size and evidence.losses.shape[1] == 1 and evidence.complete.any()
         return cls(centre, evidence, rows, choice) if applies else None
 
