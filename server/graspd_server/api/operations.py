@@ -43,7 +43,7 @@ async def health(request: Request, ready: bool = False) -> dict[str, str]:
 @viewing.get("/metrics", response_class=PlainTextResponse)
 async def get_metrics(call: Call) -> Response:
     """In Prometheus's text format."""
-    active = await catalogue.list_studies(call.coordinator.database, recent=_SCRAPED_STUDIES)
+    active = await catalogue.list_studies(call.coordinator, recent=_SCRAPED_STUDIES)
     return Response(call.services.metrics.render(active.studies), media_type=CONTENT_TYPE_LATEST)
 
 

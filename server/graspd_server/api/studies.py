@@ -26,7 +26,7 @@ _APPLY_FLAGS = [
 
 @viewing.get("/studies", response_model=StudyList)
 async def list_studies(call: Call, search: Search = "", recent: Recent = None) -> Response:
-    found = await catalogue.list_studies(call.coordinator.database, search, recent)
+    found = await catalogue.list_studies(call.coordinator, search, recent)
     return json_reply(await call.coordinator.compute(found.model_dump_json))
 
 

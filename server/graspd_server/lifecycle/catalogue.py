@@ -1,14 +1,13 @@
 """Lists the studies. Describing one takes a millisecond, so those who poll ask only for the recent ones."""
 
-import asyncio
 import heapq
 from contextlib import suppress
 from functools import partial
 
 from graspd.errors import NotFound
 from graspd.wire import StudyInfo, StudyList
+from graspd_server.lifecycle.coordinator import Coordinator
 from graspd_server.lifecycle.operation import describe
-from graspd_server.store.database import Database
 from graspd_server.store.reader import Reader
 from graspd_server.store.records import Progress
 
@@ -16,10 +15,11 @@ from graspd_server.store.records import Progress
 _STUDIES_PER_READ = 10
 
 
-async def list_studies(database: Database, search: str = "", recent: int | None = None) -> StudyList:
+async def list_studies(coordinator: Coordinator, search: str = "", recent: int | None = None) -> StudyList:
+    database = coordinator.database
     stored = await database.read(Reader.progress_by_name)
     found = {name: progress for name, progress in stored.items() if search.lower() in name.lower()}
-    names = sorted(found if recent is None else await asyncio.to_thread(_active, found, recent))
+    names = sorted(found if recent is None else await coordinator.compute(partial(_active, found, recent)))
     studies = []
     for start in range(0, len(names), _STUDIES_PER_READ):
         studies += await database.read(partial(_describe_all, names=names[start : start + _STUDIES_PER_READ]))

@@ -42,8 +42,8 @@ class TpeSampler(Sampler):
             good, rest = self._densities(evidence, ranked)
             rows, active = self.encoding.snap(good.sample(count * candidates, rng))
             costs = rest.log_density(rows, active) - good.log_density(rows, active)
-            slopes = Slopes.around(self.history.rows[ranked[0]], evidence, self.history.rows, self.encoding.choice)
-            if slopes and not self._paper:
+            best = self.history.rows[ranked[0]]
+            if not self._paper and (slopes := Slopes.around(best, evidence, self.history.rows, self.encoding.choice)):
                 costs -= _SLOPES_WEIGHT * slopes.log_chance(rows)
             if not sum(len(batch.offer(group, "tpe")) for group in ranked_in_groups(rows, costs, count)):
                 return
