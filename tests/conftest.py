@@ -1,16 +1,24 @@
+import gc
 import os
+import shutil
 
 import pytest
 
 from graspd import Client
 from graspd_server.service import Service, Settings
-from graspd_server.store.engine import parse_url
+from graspd_server.store.engine import open_engine, parse_url
 from tests.support import TOKEN, http_client
 from tests.support.postgres import Cluster, find_binaries
 
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail any test that would be skipped")
+
+
+def pytest_collection_finish():
+    """Searching all that is imported for garbage, again and again, would take a tenth of the time."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -38,12 +46,27 @@ def cluster():
         yield running
 
 
+def migrated(database):
+    open_engine(parse_url(database)).dispose()
+    return database
+
+
+@pytest.fixture(scope="session")
+def sqlite_template(tmp_path_factory):
+    return migrated(os.fspath(tmp_path_factory.mktemp("template") / "test.db"))
+
+
+@pytest.fixture(scope="session")
+def postgres_template(cluster):
+    return parse_url(migrated(cluster.new_database())).database
+
+
 @pytest.fixture
 def database(request, tmp_path):
-    """SQLite, unless the test is marked `both_databases`."""
+    """SQLite, unless the test is marked `both_databases`. It is a copy, as migrating takes longer than most tests."""
     if getattr(request, "param", "sqlite") == "postgres":
-        return request.getfixturevalue("cluster").new_database()
-    return os.fspath(tmp_path / "test.db")
+        return request.getfixturevalue("cluster").new_database(request.getfixturevalue("postgres_template"))
+    return os.fspath(shutil.copy(request.getfixturevalue("sqlite_template"), tmp_path))
 
 
 def pytest_generate_tests(metafunc):

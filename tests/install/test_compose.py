@@ -11,7 +11,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from graspd import Client
-from tests.support import GRASPD, ROOT, TOKEN, eventually, free_port
+from tests.support import GRASPD, ROOT, TOKEN, free_port
 
 pytestmark = pytest.mark.skipif(not shutil.which("docker-compose"), reason="docker-compose is not installed")
 
@@ -53,17 +53,21 @@ def test_the_services_run_a_study(cluster):
     services = json.loads(text)
     assert services["gpu-worker"]["command"] == services["worker"]["command"]
 
-    def start(name):
-        return subprocess.Popen([*GRASPD, *services[name]["command"]], env=os.environ | services[name]["environment"])
+    def start(name, **options):
+        return subprocess.Popen(
+            [*GRASPD, *services[name]["command"]], env=os.environ | services[name]["environment"], **options
+        )
 
     health_check = [sys.executable, *services["coordinator"]["healthcheck"]["test"][2:]]
     assert subprocess.run(health_check, capture_output=True).returncode
-    coordinator = start("coordinator")
+    coordinator = start("coordinator", stdout=subprocess.PIPE)
     try:
-        eventually(lambda: not subprocess.run(health_check, capture_output=True).returncode)
+        assert coordinator.stdout.readline().startswith(b"Coordinator at ")
+        subprocess.run(health_check, check=True)
         assert [worker.wait() for worker in [start("worker"), start("worker")]] == [0, 0]
         with Client(f"http://127.0.0.1:{port}", TOKEN) as client:
             assert client.study("worked").info().counts.complete == 150
     finally:
         coordinator.terminate()
-        assert coordinator.wait() == 0
+        coordinator.communicate()
+        assert coordinator.returncode == 0

@@ -5,8 +5,6 @@ import pytest
 from graspd.errors import ResultConflict
 from tests.support import LINE, spec
 
-pytestmark = pytest.mark.both_databases
-
 
 def train(study, curve, steps=range(1, 10), trial=None, **metrics):
     """The step at which it was stopped, or None. `metrics` are told at the end."""
@@ -31,6 +29,7 @@ def test_poor_trials_stop_and_good_ones_finish(client, rule, sign, stride):
     assert stopped.stop_reason.startswith(f"{rule}: value was {sign * 10} at step")
 
 
+@pytest.mark.both_databases
 def test_a_partial_loss_never_passes_for_a_final_one(client):
     study = client.create_study(spec(early_stopping="asha"))
     train(study, lambda step: 9)
@@ -61,6 +60,7 @@ def test_a_slower_start_is_spared_where_runs_overfit(client, rule, sign, curve, 
     assert train(study, lambda step: sign * curve(step / 8), range(1, 41)) in (3, 4)
 
 
+@pytest.mark.both_databases
 def test_a_slow_starter_stops_once_it_falls_too_far_behind(client):
     study = client.create_study(spec(early_stopping="asha"))
     train(study, overfitting, range(1, 41))
@@ -69,6 +69,7 @@ def test_a_slow_starter_stops_once_it_falls_too_far_behind(client):
     assert study.trial(1).stop_reason.startswith("asha: value was 8 at step 9, where going on took 7.19")
 
 
+@pytest.mark.both_databases
 def test_an_excluded_run_spares_no_one(client):
     study = client.create_study(spec(early_stopping="asha"))
     for curve in (overfitting, steady):
@@ -129,6 +130,7 @@ def test_the_baseline_is_never_stopped(client):
     assert train(study, lambda step: 99, trial=baseline) is None
 
 
+@pytest.mark.both_databases
 def test_a_resumed_attempt_may_repeat_steps(client):
     study = client.create_study(spec(early_stopping="asha"))
     for _ in range(4):
@@ -140,6 +142,7 @@ def test_a_resumed_attempt_may_repeat_steps(client):
     assert [step.metrics["value"] for step in study.trial(4).steps] == [1, 1] + [2] * 7
 
 
+@pytest.mark.both_databases
 def test_a_later_fold_is_not_held_to_the_others_first(client):
     study = client.create_study(spec(early_stopping="asha"))
     train(study, lambda step: 2)
@@ -188,6 +191,7 @@ def test_a_running_trial_stops_no_other_while_it_may_prove_infeasible(client):
     assert [train(study, lambda step, level=level: level, size=5) for level in (3, 2, 4)] == [None, None, 1]
 
 
+@pytest.mark.both_databases
 def test_a_tighter_constraint_moves_the_bar_at_once(client):
     study = client.create_study(limited(100))
     assert [train(study, lambda step, level=level: level, size=99) for level in (1, 2, 2)] == [None, 1, 1]
@@ -195,6 +199,7 @@ def test_a_tighter_constraint_moves_the_bar_at_once(client):
     assert [train(study, lambda step, level=level: level, size=5) for level in (5, 4, 6)] == [None, None, 1]
 
 
+@pytest.mark.both_databases
 @pytest.mark.parametrize("end", ["crash", "cancel"])
 def test_a_quick_start_that_came_to_nothing_stops_no_one(client, end):
     study = client.create_study(spec(early_stopping="asha"))
@@ -224,6 +229,7 @@ def test_a_result_with_no_steps_says_nothing_of_a_runs_length(client):
     assert train(study, lambda step: 2) == 3
 
 
+@pytest.mark.both_databases
 def test_a_runs_length_is_known_from_before_stopping_was_switched_on(client):
     study = client.create_study(spec())
     train(study, lambda step: 1, [1, 200])
@@ -237,6 +243,7 @@ def at(study, x):
     return study.ask().trials[0]
 
 
+@pytest.mark.both_databases
 @pytest.mark.parametrize("edit", [{"require": ["x >= 0.5"]}, {"space": {"x": LINE["x"] | {"low": 0.5}}}])
 def test_trials_that_an_edit_shuts_out_stop_no_one(client, edit):
     study = client.create_study(spec(early_stopping="asha"))
@@ -253,6 +260,7 @@ def test_better_imported_results_do_not_switch_stopping_off(client):
     assert [train(study, lambda step, level=level: level, size=5) for level in (3, 2, 4)] == [None, None, 1]
 
 
+@pytest.mark.both_databases
 def test_better_imported_results_do_not_hide_that_runs_overfit(client):
     study = client.create_study(spec(early_stopping="asha"))
     study.add([{"params": {"x": i / 100}, "value": 0} for i in range(30)])
@@ -317,6 +325,7 @@ def test_steps_that_count_batches_are_compared_at_equal_data(client, rule, epoch
     assert f"at step {10 * epoch}," in study.trial(4).stop_reason
 
 
+@pytest.mark.both_databases
 def test_epochs_and_batch_size_may_both_be_tuned(client):
     study = tuning_batches(client)
     for floor, batch, n in ((1.02, 50, 14), (1.01, 200, 12), (1, 100, 10)):

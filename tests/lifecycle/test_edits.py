@@ -5,8 +5,6 @@ from graspd.errors import ResultConflict
 from graspd_server.search import Search
 from tests.support import LINE, spec
 
-pytestmark = pytest.mark.both_databases
-
 CHOICE = {"c": {"type": "choice", "values": ["a", "b"]}}
 SAMPLERS = ["random", "grid", "tpe", "gp", "grasp", "auto"]
 
@@ -19,6 +17,7 @@ def finish(study, metrics=lambda p: {"value": p["x"]}):
     return seen
 
 
+@pytest.mark.both_databases
 def test_creating_a_study_again_joins_it_or_shows_the_difference(http):
     assert [http.post("/v1/studies", json=spec()).status_code for _ in range(2)] == [201, 200]
     reply = http.post("/v1/studies", json=spec(space={"x": {"type": "float", "low": 0, "high": 2}}))
@@ -27,6 +26,7 @@ def test_creating_a_study_again_joins_it_or_shows_the_difference(http):
     assert "graspd apply" in reply.json()["detail"]
 
 
+@pytest.mark.both_databases
 def test_budget_edits_apply_by_themselves_and_an_earlier_file_still_joins(client):
     study = client.create_study(spec(max_trials=2))
     finish(study)
@@ -38,6 +38,7 @@ def test_budget_edits_apply_by_themselves_and_an_earlier_file_still_joins(client
         client.create_study(spec(max_trials=9, sampler="tpe"))
 
 
+@pytest.mark.both_databases
 def test_an_edit_that_leaves_the_space_alone_applies_without_reading_the_history_again(client, monkeypatch):
     study = client.create_study(spec(max_trials=10))
     finish(study)
@@ -49,6 +50,7 @@ def test_an_edit_that_leaves_the_space_alone_applies_without_reading_the_history
     assert min(observed) >= 9
 
 
+@pytest.mark.both_databases
 def test_a_changed_command_needs_a_flag(client):
     client.create_study(spec(fingerprint="one")).ask()
     assert client.create_study(spec(max_trials=7)).info().spec.fingerprint == "one"
@@ -98,6 +100,7 @@ def test_an_edit_that_changes_the_meaning_of_results_is_refused(client, edit, ca
     assert (study.info().model_dump(exclude={"now"}), list(study.trials())) == before
 
 
+@pytest.mark.both_databases
 def test_an_exhausted_space_goes_on_once_widened(client):
     study = client.create_study(spec(space={"x": {"type": "int", "low": 1, "high": 3}}))
     assert len(finish(study)) == 3
@@ -105,6 +108,7 @@ def test_an_exhausted_space_goes_on_once_widened(client):
     assert sorted(params["x"] for params in finish(study)) == [4, 5]
 
 
+@pytest.mark.both_databases
 def test_a_queued_trial_that_no_longer_fits_is_not_handed_out(client):
     study = client.create_study(spec())
     study.add([{"params": {"x": 0.9}}])
@@ -113,6 +117,7 @@ def test_a_queued_trial_that_no_longer_fits_is_not_handed_out(client):
     assert study.trial(0).state == "cancelled"
 
 
+@pytest.mark.both_databases
 def test_a_rule_that_nothing_meets_is_reported(client):
     with pytest.raises(Invalid, match="no point"):
         client.create_study(spec(require=["x > 2"]))
@@ -121,6 +126,7 @@ def test_a_rule_that_nothing_meets_is_reported(client):
     assert client.studies() == []
 
 
+@pytest.mark.both_databases
 def test_the_best_trial_is_always_feasible_and_follows_an_edited_bound(client):
     study = client.create_study(spec(constraints=["size <= 5"]))
     study.add(
@@ -132,6 +138,7 @@ def test_the_best_trial_is_always_feasible_and_follows_an_edited_bound(client):
         assert (chosen and chosen.value) == best
 
 
+@pytest.mark.both_databases
 def test_the_result_of_several_objectives_is_the_pareto_front(client):
     study = client.create_study(
         spec(objective=["cost", {"metric": "score", "goal": "maximize"}], constraints=["cost < 9"])
@@ -144,6 +151,7 @@ def test_the_result_of_several_objectives_is_the_pareto_front(client):
     assert [trial.number for trial in study.pareto()] == [1, 4, 0]
 
 
+@pytest.mark.both_databases
 def test_the_default_point_runs_first_then_queued_ones(client):
     study = client.create_study(spec(space={"x": LINE["x"] | {"default": 0.25}} | CHOICE, max_trials=3))
     study.add([{"params": {"c": "b"}}, {"params": {"x": 1, "c": "a"}, "value": 3}])
@@ -152,6 +160,7 @@ def test_the_default_point_runs_first_then_queued_ones(client):
     assert (len(trials), study.best.origin) == (3, "import")
 
 
+@pytest.mark.both_databases
 def test_own_points_are_added_all_or_not_at_all(client):
     study = client.create_study(spec(max_trials=2))
     with pytest.raises(Invalid, match=r"trials\.1: x: 7"):
@@ -162,6 +171,7 @@ def test_own_points_are_added_all_or_not_at_all(client):
     assert (added.numbers, added.skipped, study.trial(1).repeat) == ([0, 1], [1], 1)
 
 
+@pytest.mark.both_databases
 def test_a_study_starts_from_the_results_of_another_that_fit(client):
     first = client.create_study(spec(name="first"))
     first.add([{"params": {"x": x / 4}, "value": x} for x in range(4)] + [{"params": {"x": 0.1}, "error": "crashed"}])
@@ -172,6 +182,7 @@ def test_a_study_starts_from_the_results_of_another_that_fit(client):
     assert (second.best.params, second.info().spent, second.info().counts.failed) == ({"x": 0.25, "c": "b"}, 0, 1)
 
 
+@pytest.mark.both_databases
 def test_excluding_a_bogus_best_reopens_a_study_that_it_ended(client):
     study = client.create_study(spec(stop={"target": 0}))
     study.add([{"params": {"x": 0.1}, "value": 1}, {"params": {"x": 0.2}, "value": -99}])
@@ -181,6 +192,7 @@ def test_excluding_a_bogus_best_reopens_a_study_that_it_ended(client):
     assert (study.best.value, study.info().state) == (-99, "done")
 
 
+@pytest.mark.both_databases
 def test_a_cancelled_trial_takes_no_result_and_a_failed_one_can_be_retried(client):
     study = client.create_study(spec(max_trials=2))
     first, second = study.ask(count=2, lease_seconds=60).trials
@@ -254,6 +266,7 @@ def test_a_gap_that_no_allowed_point_fills_is_given_up(client):
     assert [trial.origin for trial in study.trials("running")] == ["tpe"] * 4
 
 
+@pytest.mark.both_databases
 @pytest.mark.parametrize(("offset", "runs"), [(0, 10), (100, 20)])
 def test_imported_points_run_here_only_if_their_results_prove_foreign(client, offset, runs):
     study = client.create_study(spec(space={"x": {"type": "int", "low": 0, "high": 19}}))

@@ -50,7 +50,8 @@ def test_sqlite_syncs_each_commit_and_needs_no_shared_memory(engine, database):
         ("CREATE TABLE notes (text)", "another program"),
     ],
 )
-def test_a_newer_or_foreign_database_is_refused_untouched(database, script, cause):
+def test_a_newer_or_foreign_database_is_refused_untouched(script, cause):
+    database = "other.db"
     with closing(sqlite3.connect(database)) as connection:
         connection.executescript(script)
     before = Path(database).read_bytes()

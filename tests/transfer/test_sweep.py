@@ -11,7 +11,9 @@ import pytest
 from graspd import Invalid
 from graspd.studyfile import load_study
 from graspd.transfer.sweep import convert_sweep
+from graspd_worker.pool import Limits
 from tests.support import graspd
+from tests.worker.support import run_pool
 
 
 def convert(parameter=None, **settings):
@@ -126,13 +128,13 @@ def _python_on_path(monkeypatch):
         ),
     ],
 )
-def test_the_script_gets_the_words_of_each_macro(monkeypatch, macros, expected):
+def test_the_script_gets_the_words_of_each_macro(client, monkeypatch, macros, expected):
     monkeypatch.setenv("DATA", "$(id) z")
     Path("train.py").write_text(SCRIPT)
     command = ["${env}", "${interpreter}", "${program}", *macros]
     Path("study.yaml").write_text(text := convert(parameters=PARAMETERS, program="train.py", command=command).to_yaml())
     assert "$(id)" not in text
-    graspd("run", "study.yaml")
+    run_pool(client, "study.yaml", 1, Limits())
     assert json.loads(Path("seen").read_text()) == expected
 
 
