@@ -1,43 +1,45 @@
 """`require` rules on params, and `constraints` on reported metrics."""
 
 import ast
+import copy
 import math
-import operator
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import simpleeval
 
 from graspd.fields import Value
+from graspd.operators import OPERATORS
 
 _FUNCTIONS = {"abs": abs, "min": min, "max": max, "sqrt": math.sqrt, "log": math.log, "log2": math.log2}
 _CONSTANTS = {"true": True, "false": False, "null": None}
-# Arithmetic is done in floats, whose cost does not grow with their size.
-_OPERATORS: dict[type[ast.AST], Any] = {
-    ast.Add: lambda a, b: float(a) + float(b),
-    ast.Sub: lambda a, b: float(a) - float(b),
-    ast.Mult: lambda a, b: float(a) * float(b),
-    ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: lambda a, b: float(a) % float(b),
-    ast.Pow: math.pow,
-    **{
-        node: simpleeval.DEFAULT_OPERATORS[node]
-        for node in (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.In, ast.NotIn, ast.Not, ast.USub)
-    },
-}
 _SYNTAX = (
     *(ast.BoolOp, ast.And, ast.Or, ast.BinOp, ast.UnaryOp, ast.Compare, ast.IfExp, ast.Call),
-    *(ast.Name, ast.Attribute, ast.Constant, ast.List, ast.Tuple, ast.Load, *_OPERATORS),
+    *(ast.Name, ast.Attribute, ast.Constant, ast.List, ast.Tuple, ast.Load, *OPERATORS),
 )
 _MAX_NODES = 200
 
 
-class _DottedNames(ast.NodeTransformer):
-    """`model.layers` is one parameter's name, never an attribute."""
+class _Names(ast.NodeTransformer):
+    """Reads the names that Python would not take for one: `model.layers`, and any in backticks."""
+
+    def __init__(self) -> None:
+        self._quoted: dict[str, str] = {}
+
+    def disguise(self, text: str) -> str:
+        def stand_in(match: re.Match[str]) -> str:
+            if match[1] is None:  # text, in which a backtick means nothing
+                return match[0]
+            self._quoted[alias := f"__quoted{len(self._quoted)}__"] = match[1]
+            return alias
+
+        return re.sub(r"""'[^']*'|"[^"]*"|`([^`]+)`""", stand_in, text)
+
+    def visit_Name(self, node: ast.Name) -> ast.Name:
+        return ast.Name(self._quoted[node.id], ast.Load()) if node.id in self._quoted else node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.Name:
         return ast.Name(ast.unparse(node), ast.Load())
@@ -47,12 +49,15 @@ class Rule:
     """A `require` expression. Where it reads an inactive parameter it does not apply."""
 
     def __init__(self, text: str) -> None:
-        self.text = text
+        self.text, names = text, _Names()
         try:
             with warnings.catch_warnings(action="ignore"):
-                tree = ast.parse(text.strip(), mode="eval").body
+                tree = ast.parse(names.disguise(text.strip()), mode="eval").body
         except (SyntaxError, ValueError, MemoryError, RecursionError):
-            raise ValueError(f"{text!r} is not an expression such as 'batch * layers <= 256'") from None
+            example = "'batch * layers <= 256' or '`lambda` < 1'"
+            raise ValueError(f"{text!r} is not an expression such as {example}") from None
+        if isinstance(tree, ast.BinOp):
+            raise ValueError(f"{text!r} is a number; a rule compares it with another, as in 'width % 8 == 0'")
         nodes = list(ast.walk(tree))
         if len(nodes) > _MAX_NODES:
             raise ValueError(f"{text[:40]!r}… is too long; split it into several rules")
@@ -61,11 +66,31 @@ class Rule:
                 raise ValueError(f"{text!r} uses {type(node).__name__}, which rules do not allow")
             if isinstance(node, ast.Call) and ast.unparse(node.func) not in _FUNCTIONS:
                 raise ValueError(f"{text!r} calls {ast.unparse(node.func)}; rules may call {', '.join(_FUNCTIONS)}")
-        self._tree = _DottedNames().visit(tree)
+        self._tree = names.visit(tree)
         called = {node.func for node in nodes if isinstance(node, ast.Call)}
         read = {node.id for node in ast.walk(self._tree) if isinstance(node, ast.Name) and node not in called}
         self.names = read - _CONSTANTS.keys()
-        self._evaluator = simpleeval.EvalWithCompoundTypes(_OPERATORS, dict(_FUNCTIONS))
+        self._evaluator = simpleeval.EvalWithCompoundTypes(OPERATORS, dict(_FUNCTIONS))
+
+    def exact_parts(self) -> list["Rule"]:
+        """Those of its conditions, if `and` joins several, that may ask for particular values and not only a range."""
+        tree = self._tree
+        parts = tree.values if isinstance(tree, ast.BoolOp) and isinstance(tree.op, ast.And) else [tree]
+        exact = [part for part in parts if any(isinstance(node, ast.Eq | ast.Mod | ast.In) for node in ast.walk(part))]
+        return [self._part(tree) for tree in exact]
+
+    def matches(self) -> Iterator[tuple[str, Any]]:
+        """Each parameter that it tests for a value as written, with that value."""
+        for node in ast.walk(self._tree):
+            match node:
+                case ast.Compare(ast.Name(name), [ast.Eq() | ast.NotEq() | ast.In() | ast.NotIn()], [right]):
+                    values = right.elts if isinstance(right, ast.List | ast.Tuple) else [right]
+                    yield from ((name, each.value) for each in values if isinstance(each, ast.Constant))
+
+    def _part(self, tree: ast.expr) -> "Rule":
+        part = copy.copy(self)
+        part._tree, part.names = tree, {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} & self.names
+        return part
 
     def holds(self, params: Mapping[str, Value]) -> bool:
         """False too where the expression has no value, as in a division by zero. One thread at a time."""

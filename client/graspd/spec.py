@@ -22,7 +22,7 @@ from graspd.fields import (
     keyword,
 )
 from graspd.rules import Constraint, Rule
-from graspd.space import Parameter, check_tree, parents_first
+from graspd.space import ChoiceParameter, Parameter, Space, check_tree, parents_first
 
 SamplerName = Literal["auto", "grasp", "tpe", "gp", "random", "grid"]
 
@@ -111,6 +111,17 @@ _Expression = Annotated[StrictStr, Field(max_length=limits.RULE_LENGTH)]
 _Rule = Annotated[_Expression, _parsed_by(Rule)]
 _Bound = Annotated[_Expression, _parsed_by(Constraint.parse)]
 _OneOrMore = BeforeValidator(_listed, json_schema_input_type=list[_Expression] | _Expression)
+
+
+def _check_rule(rule: Rule, space: Space) -> None:
+    if unknown := rule.names - space.keys():
+        split = [name for name in space if min(unknown) in name and name in rule.text and name not in rule.names]
+        advice = f"; write `{split[0]}`, in backticks" if split else ""
+        raise ValueError(f"require: {rule.text!r} names {min(unknown)}, which is not a parameter{advice}")
+    for name, value in rule.matches():
+        # A misspelt value would switch the rule off, or a whole branch, without a word.
+        if isinstance(listed := space.get(name), ChoiceParameter) and value not in listed.values:
+            raise ValueError(f"require: {rule.text!r} tests {name} for {value!r}, which is not one of its values")
 
 
 class StudySpec(Model):
@@ -203,8 +214,7 @@ class StudySpec(Model):
             if setting is not None and len(metrics) > 1:
                 raise ValueError(f"{key}: it ranks trials by one objective, and the study has {len(metrics)}")
         for rule in self._rules:
-            if unknown := rule.names - self.space.keys():
-                raise ValueError(f"require: {rule.text!r} names {min(unknown)}, which is not a parameter")
+            _check_rule(rule, self.space)
         for low in self.bounds:
             if low.metric in self.space:
                 raise ValueError(f"constraints: {low.metric} is a parameter, so its bound goes under require")

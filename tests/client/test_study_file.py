@@ -74,6 +74,10 @@ def test_a_tree_may_be_deep_and_in_any_order():
         ("sampler: {name: tpe, liar: mean}", "4: sampler: only gp has a liar"),
         ("stop: {after: soon}", "4: stop.after: a duration is"),
         ("require: [y > 1]", "require: 'y > 1' names y, which is not a parameter"),
+        ("require: x % 2", "'x % 2' is a number; a rule compares it"),
+        ("  max-depth: {type: int, low: 1, high: 9}\nrequire: max-depth > x", "write `max-depth`, in backticks"),
+        ("  y: {type: choice, values: [adam, sgd]}\nrequire: y != 'Adam' or x < 1", "tests y for 'Adam', which is not"),
+        ("  y: {type: choice, values: ['1', '2']}\nrequire: y in ['1', 2]", "tests y for 2, which is not"),
         ("require: ['__import__(x)']", "4: require.0: '__import__(x)' calls __import__"),
         ("objective: Maximise", "4: objective: 'Maximise' would be a metric to minimise; for a goal write {metric:"),
         ("objective: max accuracy", "'max accuracy' would be a metric to minimise"),
@@ -111,6 +115,28 @@ def test_the_command_refuses_a_bad_file_and_stores_nothing():
 )
 def test_rules_are_evaluated_at_bounded_cost(text, holds):
     assert Rule(text).holds({"a": 4, "model.depth": 3, "kind": "x"}) is holds
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a + b == 0.3",
+        "a + b <= 0.3 and not a + b > 0.3",
+        "1 - 0.7 - b - a == 0",
+        "0.6 % b == 0 and 0.6 // b == 3",
+        "-7 % 3 == 2 and -7 // 2 == -4",
+        "a / 3 * 3 == a",
+        "0.3 in [a + b] and max(a + b, 0.25) == 0.3 and sqrt(a + b + 0.7) == 1",
+    ],
+)
+def test_rules_reckon_as_on_paper(text):
+    assert Rule(text).holds({"a": 0.1, "b": 0.2})
+
+
+def test_any_name_may_stand_in_backticks():
+    rule = Rule("`lambda` < `batch-size` and kind != '`x`'")
+    assert rule.names == {"lambda", "batch-size", "kind"}
+    assert [rule.holds({"lambda": 1, "batch-size": 2, "kind": kind}) for kind in ("x", "`x`")] == [True, False]
 
 
 @pytest.mark.parametrize(

@@ -121,6 +121,8 @@ def test_a_queued_trial_that_no_longer_fits_is_not_handed_out(client):
 def test_a_rule_that_nothing_meets_is_reported(client):
     with pytest.raises(Invalid, match="no point"):
         client.create_study(spec(require=["x > 2"]))
+    with pytest.raises(Invalid, match=r"hardly a point.*x is continuous"):
+        client.create_study(spec(sampler="tpe", require=["x * 2 == 1"]))
     with pytest.raises(Invalid, match="default point"):
         client.create_study(spec(space={"x": LINE["x"] | {"default": 0.1}}, require=["x > 0.5"]))
     assert client.studies() == []

@@ -108,6 +108,24 @@ def test_rules_that_random_points_hardly_ever_meet():
     assert len(Study(floats(10), require=[" + ".join(floats(10)) + " <= 1"]).ask(3)) == 3
 
 
+WIDTHS = {name: {"type": "int", "low": 1, "high": 4096} for name in "abcd"}
+
+
+@pytest.mark.parametrize("joined", [False, True])
+def test_random_points_spread_over_the_multiples_that_rules_ask_for(joined):
+    rules = [f"{name} % 64 == 0" for name in WIDTHS]
+    points = [each.params for each in Study(WIDTHS, require=" and ".join(rules) if joined else rules).ask(20)]
+    assert all(len({point[name] for point in points}) > 10 for name in WIDTHS)
+
+
+@pytest.mark.parametrize("sampler", ["gp", "tpe", "grasp"])
+def test_a_sampler_finds_its_way_among_multiples(sampler):
+    study = Study(WIDTHS, sampler, max_trials=40, require=[f"{name} % 64 == 0" for name in WIDTHS])
+    study.run(lambda p: max(abs(value - 1280) for value in p.values()), 40)
+    assert {each.origin for each in study.trials[10:]} == {sampler}
+    assert study.best <= 448  # one random point in 330 is as near
+
+
 def test_a_sampler_that_raises_gives_way_to_a_random_point(monkeypatch, caplog):
     monkeypatch.setattr(RandomSampler, "sample", lambda *_: 1 / 0)
     assert [each.origin for each in Study(floats(2)).search.suggest(2, 0)] == ["fallback"] * 2

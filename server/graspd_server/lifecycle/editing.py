@@ -8,6 +8,7 @@ from pydantic_core import to_json
 
 from graspd.errors import Conflict, Invalid, SpecConflict
 from graspd.fields import Params
+from graspd.rules import Rule
 from graspd.spec import StudySpec
 from graspd.wire import Change, Trial
 from graspd_server.lifecycle import early_stopping, status, transitions
@@ -16,14 +17,21 @@ from graspd_server.store.ledger import Ledger, insert_study
 from graspd_server.store.reader import Reader
 from graspd_server.store.records import StudyRecord
 
+_ENOUGH = 3  # the centre or a corner may meet a rule that no other point does
+
 
 def vet(spec: StudySpec) -> None:
     """Refuse `require` rules that leave nothing to try. It may take a while."""
     if not spec.require:
         return
     search = Search(spec, seed=0)
-    if not search.suggest(1, 0):
-        raise Invalid(f"require: no point of the space was found that meets {spec.require}", field="require")
+    found = search.suggest(_ENOUGH, 0)
+    endless = {name for name, parameter in spec.space.items() if parameter.size is None}
+    if not found or (len(found) < _ENOUGH and any(endless & each.params.keys() for each in found)):
+        exact = endless & {name for text in spec.require for part in Rule(text).exact_parts() for name in part.names}
+        advice = f"; {min(exact)} is continuous, and needs a `step` to be exactly equal" if exact else ""
+        what = "hardly a point" if found else "no point"
+        raise Invalid(f"require: {what} of the space was found that meets {spec.require}{advice}", field="require")
     baseline = search.baseline()
     if baseline is not None and (reason := transitions.misfit(spec, baseline)):
         raise Invalid(f"require: the default point is {json.dumps(baseline)}, and {reason}", field="require")

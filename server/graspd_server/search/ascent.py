@@ -27,7 +27,7 @@ class Ascent:
         """Every row scored, best first. A later call, after the score has shifted a little, goes on from there."""
         if self._ranked is not None:
             children = self._mutate(np.vstack([self._ranked[:12], self._parents]), 48, 0.4, rng)
-            rows, scores = self._rate(np.vstack([self._ranked[:24], children]), rng)
+            rows, scores = self._rate(np.vstack([self._ranked[:24], children, _mended(self._ranked, batch)]), rng)
             self._ranked = np.vstack([rows[(-scores).argsort()], self._ranked[24:256]])
             return self._ranked
         anywhere = self._low + (self._high - self._low) * self._encoding.draw(96, rng)
@@ -35,7 +35,8 @@ class Ascent:
         for step in _STEPS:
             ranked = rows[(-scores).argsort()[:128]]
             leaders = ranked[list(islice(batch.allowed(ranked), 4)) or [0]]
-            more, theirs = self._rate(self._mutate(leaders, 64, step, rng), rng)
+            children = np.vstack([self._mutate(leaders, 64, step, rng), _mended(ranked, batch)])
+            more, theirs = self._rate(children, rng)
             rows, scores = np.vstack([rows, more]), np.append(scores, theirs)
         self._ranked = rows[(-scores).argsort()]
         return self._ranked
@@ -58,3 +59,9 @@ class Ascent:
         if self._encoding.choice.any():
             moved = np.where(self._encoding.choice, rng.random(rows.shape), moved)
         return np.where(moving, moved, rows)
+
+
+def _mended(ranked: Floats, batch: Batch) -> Floats:
+    """Legal points near those of the best rows that break an exact rule."""
+    mended = batch.mend(ranked[:8])
+    return np.asarray(mended[(mended != ranked[:8]).any(axis=1)])

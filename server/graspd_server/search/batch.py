@@ -8,6 +8,7 @@ from graspd.rules import Rule
 from graspd.wire import SamplerNote
 from graspd_server.search.arrays import Floats
 from graspd_server.search.encoding import Encoding, key
+from graspd_server.search.mending import Mender
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,8 +19,11 @@ class Suggestion:
 
 
 class Batch:
-    def __init__(self, encoding: Encoding, rules: list[Rule], seen: set[int], count: int, first_number: int) -> None:
+    def __init__(
+        self, encoding: Encoding, rules: list[Rule], mender: Mender, seen: set[int], count: int, first_number: int
+    ) -> None:
         self._encoding, self._rules, self._seen = encoding, rules, seen
+        self._mender = mender
         self._count, self._first_number = count, first_number
         self._taken: set[int] = set()
         self.suggestions: list[Suggestion] = []
@@ -50,6 +54,10 @@ class Batch:
             if (point := key(codes)) not in met and self.allows(codes):
                 met.add(point)
                 yield position
+
+    def mend(self, rows: Floats) -> Floats:
+        """The rows, each moved to a point nearby if that meets an exact rule which it breaks."""
+        return self._mender.mend(rows)
 
     def offer(self, rows: Floats, origin: str, note: SamplerNote | None = None, *, limit: int = 1) -> list[int]:
         """Takes the first rows that are allowed, `limit` at most, and returns their positions."""

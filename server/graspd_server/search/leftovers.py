@@ -1,6 +1,6 @@
 """Finds some legal new point when the sampler has none, or finds that the space is exhausted."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from graspd_server.search.encoding import Encoding, key
 from graspd_server.search.history import History
 
 # Heuristic bounds on the search for a point that meets the rules, a second or two in all.
+_MENDS = 50
 _DRAWS = 20_000
 _BROKEN_RULES = 300_000
 _CONTINUOUS_TRIES = 8
@@ -33,12 +34,18 @@ class Leftovers:
 
     def fill(self, batch: Batch, origin: str, rng: np.random.Generator) -> None:
         """Tops the batch up with random points or, where those keep missing, with points found by listing."""
-        misses = 0
-        while batch.missing and misses < (_DRAWS if self._has_rules and not self._discrete else 1_000):
-            rows = self._encoding.draw(batch.missing + misses, rng)
-            if misses > 1_000:
-                rows = self._skew(rows, rng)
-            misses = 0 if batch.offer(rows, origin, limit=batch.missing) else misses + len(rows)
+
+        def draw(patience: int, change: Callable[[Floats], Floats]) -> None:
+            misses = 0
+            while batch.missing and misses < patience:
+                rows = change(self._encoding.draw(batch.missing + misses, rng))
+                misses = 0 if batch.offer(rows, origin, limit=batch.missing) else misses + len(rows)
+
+        draw(1_000, lambda rows: rows)
+        if self._has_rules:
+            draw(_MENDS, batch.mend)
+            if not self._discrete:
+                draw(_DRAWS, lambda rows: self._skew(rows, rng))
         if batch.missing:
             self._list(batch, origin, rng)
 

@@ -15,6 +15,7 @@ from graspd_server.search.encoding import Encoding
 from graspd_server.search.gaps import Gaps
 from graspd_server.search.history import History
 from graspd_server.search.leftovers import Leftovers
+from graspd_server.search.mending import Mender
 from graspd_server.search.samplers import SAMPLERS
 from graspd_server.search.samplers.base import Sampler
 
@@ -27,6 +28,7 @@ class Search:
     def __init__(self, spec: StudySpec, seed: int) -> None:
         self.encoding = Encoding(spec.space)
         self._rules = [Rule(text) for text in spec.require]
+        self._mender = Mender(self.encoding, self._rules)
         self.history = History(spec, self.encoding, self._rules)
         self.configure(spec, seed)
 
@@ -50,7 +52,7 @@ class Search:
         `uneven` says that the trials were not all chosen for this space, and may leave gaps in it.
         """
         rng = np.random.default_rng([self.seed, first_number])
-        batch = Batch(self.encoding, self._rules, self.history.seen, count, first_number)
+        batch = Batch(self.encoding, self._rules, self._mender, self.history.seen, count, first_number)
         origin = "random"
         try:
             if self.history.weigh_imports():

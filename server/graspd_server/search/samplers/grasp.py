@@ -69,7 +69,7 @@ class GraspSampler(Sampler):
         slopes = Slopes.around(box.elite[0], evidence, self.history.rows, self.encoding.choice)
         while count := min(batch.missing, _GROUP):
             note = SamplerNote(phase=phase, box=self._sides(box))
-            cells = self._cells(box, left, count * (_CONSTRAINED_CELLS if slopes else _CELLS), rng)
+            cells = batch.mend(self._cells(box, left, count * (_CONSTRAINED_CELLS if slopes else _CELLS), rng))
             costs = self._costs(cells, box, avoided)
             if slopes:
                 costs -= _SLOPES_WEIGHT * slopes.log_chance(cells)

@@ -40,7 +40,7 @@ class TpeSampler(Sampler):
         while count := min(batch.missing, _GROUP):
             ranked = evidence.results[_best_first(evidence, rng)]
             good, rest = self._densities(evidence, ranked)
-            rows, active = self.encoding.snap(good.sample(count * candidates, rng))
+            rows, active = self.encoding.snap(batch.mend(good.sample(count * candidates, rng)))
             costs = rest.log_density(rows, active) - good.log_density(rows, active)
             best = self.history.rows[ranked[0]]
             if not self._paper and (slopes := Slopes.around(best, evidence, self.history.rows, self.encoding.choice)):
