@@ -1,5 +1,6 @@
 """The study spec: a study file without its `run` section."""
 
+import re
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
@@ -28,10 +29,15 @@ SamplerName = Literal["auto", "grasp", "tpe", "gp", "random", "grid"]
 
 
 def _short_for(key: str, accepted: Any) -> BeforeValidator:
-    """Lets `sampler: gp` stand for `sampler: {name: gp}`."""
+    """Lets `sampler: gp` stand for `sampler: {name: gp}`. A `true` goes the same way, to be told the names."""
     return BeforeValidator(
-        lambda value: {key: value} if isinstance(value, str) else value, json_schema_input_type=accepted
+        lambda value: {key: value} if isinstance(value, str | bool) else value, json_schema_input_type=accepted
     )
+
+
+# Words in the name of a metric that is better when higher, and words that turn it round.
+_SCORE = re.compile(r"acc(uracy)?|m?ap|auc|auroc|bleu|dice|f1|m?iou|ndcg|precision|psnr|r2|recall|reward|rouge|ssim")
+_SHORTFALL = re.compile(r"loss|err(or)?|neg(ative)?|minus|gap|drop|time")
 
 
 class Objective(Model):
@@ -42,6 +48,14 @@ class Objective(Model):
     def sign(self) -> int:
         """A value times this is a loss: lower is better."""
         return 1 if self.goal == "minimize" else -1
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        words = re.split(r"[\W_]+", self.metric.lower())
+        is_score = any(map(_SCORE.fullmatch, words)) and not any(map(_SHORTFALL.fullmatch, words))
+        if is_score and "goal" not in self.model_fields_set:
+            raise ValueError(f"it would be minimised; write {{metric: {self.metric}, goal: maximize}}, or minimize")
+        return self
 
 
 class SamplerSpec(Model):
@@ -122,6 +136,16 @@ def _check_rule(rule: Rule, space: Space) -> None:
         # A misspelt value would switch the rule off, or a whole branch, without a word.
         if isinstance(listed := space.get(name), ChoiceParameter) and value not in listed.values:
             raise ValueError(f"require: {rule.text!r} tests {name} for {value!r}, which is not one of its values")
+
+
+def _check_bound(bound: Constraint, space: Space) -> None:
+    if bound.metric in space:
+        raise ValueError(f"constraints: {bound.metric} is a parameter, so its bound goes under require")
+    names = set(re.findall(r"[^\W\d][\w.]*", bound.metric))
+    on_params = bool(names) and names <= space.keys()
+    if re.search(r"[+*]" if on_params else r" [-+*/] ", bound.metric):
+        advice = "a rule on params goes under require" if on_params else "report it under a name of its own"
+        raise ValueError(f"constraints: {bound.metric} is a formula, not a metric; {advice}")
 
 
 class StudySpec(Model):
@@ -216,8 +240,7 @@ class StudySpec(Model):
         for rule in self._rules:
             _check_rule(rule, self.space)
         for low in self.bounds:
-            if low.metric in self.space:
-                raise ValueError(f"constraints: {low.metric} is a parameter, so its bound goes under require")
+            _check_bound(low, self.space)
             for high in self.bounds:
                 opposed = low.metric == high.metric and low.comparison[0] == ">" and high.comparison[0] == "<"
                 if opposed and not (low.bound < high.bound or (low.holds(high.bound) and high.holds(low.bound))):

@@ -74,6 +74,11 @@ def test_a_tree_may_be_deep_and_in_any_order():
         ("sampler: {name: tpe, liar: mean}", "4: sampler: only gp has a liar"),
         ("stop: {after: soon}", "4: stop.after: a duration is"),
         ("require: [y > 1]", "require: 'y > 1' names y, which is not a parameter"),
+        ("objective: val/Accuracy", "it would be minimised; write {metric: val/Accuracy, goal: maximize}"),
+        ("objective: [loss, {metric: eval_f1}]", "it would be minimised"),
+        ("early_stopping: true", "'asha' or 'median'"),
+        ("constraints: 2*x <= 1", "2*x is a formula, not a metric; a rule on params goes under require"),
+        ("constraints: val_loss - loss <= 1", "is a formula, not a metric; report it"),
         ("require: x % 2", "'x % 2' is a number; a rule compares it"),
         ("  max-depth: {type: int, low: 1, high: 9}\nrequire: max-depth > x", "write `max-depth`, in backticks"),
         ("  y: {type: choice, values: [adam, sgd]}\nrequire: y != 'Adam' or x < 1", "tests y for 'Adam', which is not"),
@@ -93,6 +98,12 @@ def test_a_mistake_gets_one_line_with_the_file_the_key_and_the_cause(line, messa
     with pytest.raises(Invalid, match=r"^s\.yaml[^\n]*$") as caught:
         load(f"name: s\nspace:\n  x: {{type: int, low: 0, high: 1}}\n{line}")
     assert message in str(caught.value)
+
+
+@pytest.mark.parametrize("objective", ["dice_loss", "neg_auc", "mape", "{metric: acc, goal: minimize}"])
+def test_what_may_well_be_a_loss_is_minimised(objective):
+    spec = load(f"name: s\nspace:\n  x: {{type: int, low: 0, high: 1}}\nobjective: {objective}")
+    assert spec.objective[0].goal == "minimize"
 
 
 def test_the_command_refuses_a_bad_file_and_stores_nothing():
