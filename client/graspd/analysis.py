@@ -29,6 +29,7 @@ AdviceKind = Literal[
     "edge",
     "irrelevant",
     "plateau",
+    "no_steps",
 ]
 
 

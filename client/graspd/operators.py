@@ -11,11 +11,11 @@ import simpleeval
 
 
 def _decimal(value: Any) -> Decimal:
-    return value if isinstance(value, Decimal) else Decimal(repr(float(value)))
+    return Decimal(value if isinstance(value, (int, Decimal)) else repr(float(value)))
 
 
 def _rounded(value: Any) -> Any:
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return list(map(_rounded, value))
     return float(value) if isinstance(value, Decimal) else value
 

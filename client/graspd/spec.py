@@ -81,12 +81,21 @@ class Stop(Model):
 
 
 EarlyStoppingName = Literal["asha", "median"]
+_REDUCTION = 3
 
 
 class EarlyStopping(Model):
     name: Annotated[EarlyStoppingName, Keyword]
     min_step: Count = Field(1, description="No trial is stopped before this step.")
-    reduction: Annotated[Integer, Field(ge=2, le=100)] = Field(3, description="asha keeps one trial in this many.")
+    reduction: Annotated[Integer, Field(ge=2, le=100)] = Field(
+        _REDUCTION, description="asha keeps one trial in this many."
+    )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.name != "asha" and self.reduction != _REDUCTION:
+            raise ValueError(f"only asha has a reduction, not {self.name}")
+        return self
 
 
 class Confirm(Model):

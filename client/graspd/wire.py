@@ -243,10 +243,11 @@ class Confirmation(Reply):
     params: Params
     reruns: int = Field(description="The winner's, other than those that were cancelled, lost or excluded.")
     unsound: int = Field(description="How many of them failed or broke a constraint. Failed ones are not in the mean.")
+    identical: bool = Field(description="They all gave one value, as under a fixed seed, so noise was not measured.")
     level: float
     value: Interval
     gain: Interval | None = Field(description="How much better than the baseline it is.")
-    within_noise: bool | None
+    within_noise: bool | None = Field(description="Null with no gain, or where the reruns were identical.")
 
 
 class StudyInfo(Reply):

@@ -25,8 +25,10 @@ class _Steps:
     """Stands where a lease would, and shows what it would send."""
 
     stop_reason: str | None = None
+    count = 0
 
     def report(self, step: int, metrics: dict[str, float]) -> None:
+        self.count += 1
         print(f"Step {step}: {pairs(metrics)}", flush=True)
 
     def await_verdict(self) -> None:
@@ -50,7 +52,7 @@ def check(
     source = Source.from_file(file, shared.command_of(context))
     recipe, syntax, trial = source.recipe, Syntax(source.spec, source.recipe.run), _first_trial(source.spec)
     (slot,) = plan_slots(1, gpus_per_trial)
-    shutdown = Shutdown(grace=1)
+    shutdown, steps = Shutdown(grace=1), _Steps()
     with tempfile.TemporaryDirectory(prefix="graspd-check-") as directory, shutdown.on_signals():
         launch = recipe.launch(trial, Path(directory))
         print(
@@ -61,14 +63,14 @@ def check(
         print(f"Command: {printable(recipe.command_line(launch))}")
         for path, text in launch.files.items():
             print(printable(f"{path}:"), *indented(text, lines=200), sep="\n")
-        if recipe.unused:
-            print(printable(f"The command is never given {', '.join(recipe.unused)}"))
+        for warning in recipe.warnings:
+            print(printable(warning))
         print(f"GPUs: {', '.join(slot.gpus) or 'none'}", flush=True)
         if dry_run:
             return
         with closing(Runner(slot.environment, shutdown)) as runner:
             try:
-                outcome = runner.run(recipe, syntax, launch, _Steps())
+                outcome = runner.run(recipe, syntax, launch, steps)
             except GraspdError as error:
                 print(*indented(error.extra.get("log", "")), sep="\n")
                 raise GraspdError(f"cannot start the trial: {error}") from None
@@ -80,6 +82,8 @@ def check(
         cause = f"({outcome.cause}): {outcome.error}" if outcome.error else f"(non_finite): {pairs(outcome.metrics)}"
         raise GraspdError(f"the trial failed {cause}")
     print(f"Result: {pairs(outcome.metrics)}, in {duration(outcome.seconds)}")
+    if source.spec.early_stopping and steps.count < 2:
+        print(printable(f"early_stopping can stop nothing, unless each epoch reports {syntax.objective.metric}"))
 
 
 def _first_trial(spec: "StudySpec") -> "Assignment":

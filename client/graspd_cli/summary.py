@@ -69,11 +69,13 @@ def result(study: "Study", info: "StudyInfo") -> list[str]:
 
 def _confirmed(confirmation: "Confirmation") -> list[str]:
     def spelt(interval: "Interval") -> str:
-        return (
-            f"{cell(interval.mean)} ({confirmation.level:.0%} interval {cell(interval.low)} to {cell(interval.high)})"
-        )
+        bounds = f" ({confirmation.level:.0%} interval {cell(interval.low)} to {cell(interval.high)})"
+        return cell(interval.mean) + ("" if confirmation.identical else bounds)
 
-    lines = [f"Confirmed on fresh seeds: mean {spelt(confirmation.value)}"]
+    if confirmation.identical:
+        lines = [f"Every rerun gave {spelt(confirmation.value)}; if the program fixes its seed, that may be luck"]
+    else:
+        lines = [f"Confirmed on fresh seeds: mean {spelt(confirmation.value)}"]
     if confirmation.unsound:
         lines.append(f"But {confirmation.unsound} of its {confirmation.reruns} reruns failed or broke a constraint")
     if confirmation.gain:

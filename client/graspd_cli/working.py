@@ -152,8 +152,8 @@ def _introduce(jobs: "list[Job]", plan: "list[Slot]") -> None:
     for job in jobs:
         started = f"Running {job.study.name} in {len(plan)} slot{'s' * (len(plan) > 1)} on {where}"
         print(printable(f"{started}, to {summary.aim(job.spec)}; logs are in {job.directory}"), file=sys.stderr)
-        if job.recipe.unused:
-            print(printable(f"The command is never given {', '.join(job.recipe.unused)}"), file=sys.stderr)
+        for warning in job.recipe.warnings:
+            print(printable(warning), file=sys.stderr)
 
 
 def _reproduction(job: "Job", info: "StudyInfo") -> list[str]:

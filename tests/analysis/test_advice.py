@@ -151,6 +151,18 @@ def test_no_new_best_for_long(client):
     assert study.info().state == "paused"
 
 
+@pytest.mark.parametrize(
+    ("steps", "min_step", "advised"), [([], 1, True), ([20], 1, True), ([1, 2, 3], 3, True), ([1, 2, 3], 1, False)]
+)
+def test_early_stopping_with_nothing_to_judge(client, steps, min_step, advised):
+    study = client.create_study(spec(early_stopping={"name": "asha", "min_step": min_step}, max_trials=3))
+    for trial in study:
+        for step in steps:
+            trial.report(step, value=-trial.number)
+        trial.tell(-trial.number)
+    assert bool(of_kind(study, "no_steps")) == advised
+
+
 def test_a_trial_that_takes_far_longer_than_the_others(database):
     with open_database(database) as client:
         with_values(client, [1]).ask()

@@ -76,6 +76,7 @@ def test_a_tree_may_be_deep_and_in_any_order():
         ("require: [y > 1]", "require: 'y > 1' names y, which is not a parameter"),
         ("objective: val/Accuracy", "it would be minimised; write {metric: val/Accuracy, goal: maximize}"),
         ("objective: [loss, {metric: eval_f1}]", "it would be minimised"),
+        ("early_stopping: {name: median, reduction: 2}", "only asha has a reduction"),
         ("early_stopping: true", "'asha' or 'median'"),
         ("constraints: 2*x <= 1", "2*x is a formula, not a metric; a rule on params goes under require"),
         ("constraints: val_loss - loss <= 1", "is a formula, not a metric; report it"),

@@ -224,6 +224,18 @@ def test_a_winner_is_shown_with_its_crashed_reruns(client, page, visit):
     expect(card(page, "What is best?")).to_contain_text("1 of its 3 reruns failed")
 
 
+def test_a_winner_whose_reruns_were_identical_is_not_called_confirmed(client, page, visit):
+    space = {"x": unit(default=1)}
+    study = client.create_study(spec(space=space, confirm={"top": 1, "repeats": 2}, max_trials=6))
+    for _ in range(6):
+        play(study, lambda p: round(p["x"], 1), 1)
+    visit()
+    expect(card(page, "What is best?")).to_contain_text(
+        re.compile(r"may be luck\.\s*Gain over the baseline: [\d.]+\.\D")
+    )
+    expect(card(page, "What is best?")).not_to_contain_text("confirmed")
+
+
 def test_several_objectives_show_the_front(client, page, visit):
     study = searched(client, lambda p: {"a": p["a"], "b": p["b"], "c": p["c"]}, 30, objective=["a", "b", "c"])
     visit()

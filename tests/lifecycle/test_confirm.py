@@ -92,10 +92,19 @@ def test_a_gain_that_is_only_luck_is_within_noise(client):
     assert (info.reason, info.confirmation.within_noise) == ("exhausted", True)
 
 
+def test_reruns_under_a_fixed_seed_do_not_pass_luck_off_as_confirmed(client):
+    study = client.create_study(spec(space=SPACE, confirm={}, max_trials=100))
+    confirmed = finish(study, lambda trial: np.random.default_rng(trial.params["x"]).normal()).confirmation
+    assert (confirmed.identical, confirmed.within_noise) == (True, None)
+    printed = graspd("best", "s").stdout
+    assert "may be luck" in printed
+    assert not any(word in printed for word in ("Confirmed", "interval"))
+
+
 def test_reruns_follow_a_reached_target(client):
     study = client.create_study(spec(space=SPACE, confirm={"top": 1, "repeats": 2}, max_trials=50, stop={"target": 8}))
     info = finish(study, lambda trial: trial.params["x"])
-    assert (info.reason, info.spent, info.confirmation.within_noise) == ("target", 6, False)
+    assert (info.reason, info.spent, info.confirmation.reruns) == ("target", 6, 2)
 
 
 @pytest.mark.parametrize(("means", "spreads"), [([0] * 5, [1] * 5), ([0, 0.5, 1, 2, 4], [3, 1, 0.3, 1, 1])])

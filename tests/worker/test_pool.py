@@ -185,6 +185,12 @@ def test_check_runs_the_digits_example_and_stores_nothing():
     assert os.listdir() == []
 
 
+@pytest.mark.parametrize("epochs", [1, 2])
+def test_check_says_when_early_stopping_has_no_steps_to_judge(epochs):
+    file = write_study(f"for _ in range({epochs}): print('value=1')", early_stopping="asha")
+    assert ("can stop nothing" in graspd("check", file).stdout) == (epochs == 1)
+
+
 def test_check_says_why_a_trial_failed():
     done = graspd("check", write_study("print('loss is 3')"), ok=False)
     assert "| loss is 3" in done.stdout

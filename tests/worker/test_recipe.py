@@ -124,7 +124,7 @@ def test_what_would_break_every_trial_is_refused(run, message):
 
 
 def test_parameters_that_never_reach_the_program_are_known():
-    assert recipe(command="train {lr} {text}").unused == ["use_bn", "decay"]
+    assert recipe(command="train {lr} {text}").warnings == ["The command is never given use_bn, decay"]
 
 
 def test_the_fingerprint_follows_the_meaning():
@@ -132,3 +132,13 @@ def test_the_fingerprint_follows_the_meaning():
     assert RunSpec(command=["python", "train.py", "{args}"], timeout=5, metrics=["acc"]).fingerprint == plain
     for change in ({"command": "python other.py"}, {"score": "best"}, {"env": {"EPOCHS": "3"}}):
         assert RunSpec(**{"command": "python train.py", **change}).fingerprint != plain
+
+
+@pytest.mark.parametrize(
+    ("run", "warned"),
+    [({}, True), ({"command": "train --seed={trial.seed}"}, False), ({"env": {"S": "{trial.seed}"}}, False)],
+)
+def test_confirm_wants_the_command_to_take_a_seed(run, warned):
+    study = read_spec(spec(confirm={}, max_trials=50))
+    warnings = Recipe(validate(RunSpec, {"command": "train", **run}), study, Path.cwd()).warnings
+    assert any("{trial.seed}" in warning for warning in warnings) == warned

@@ -73,8 +73,12 @@ class Recipe:
         if not passes_all and not self._used & self._space.keys():
             self._words.append("{args}")
             passes_all = True
-        self.unused = [] if passes_all else [name for name in self._space if name not in self._used]
-        """Parameters that do not reach the program."""
+        self.warnings: list[str] = []
+        """What looks like a slip, though it may be meant."""
+        if not passes_all and (unused := [name for name in self._space if name not in self._used]):
+            self.warnings.append(f"The command is never given {', '.join(unused)}")
+        if spec.confirm and run.command and "trial.seed" not in self._used:
+            self.warnings.append("The command is never given {trial.seed}; if it fixes its own, confirm shows nothing")
 
     def launch(self, assignment: Assignment, study: Path) -> Launch:
         run, params, number = self.run, assignment.params, assignment.number

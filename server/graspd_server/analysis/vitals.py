@@ -52,6 +52,7 @@ def check(reader: Reader, study: StudyRecord, usual_seconds: float | None) -> It
         yield _failing(reader, study)
     if retired := excerpts.retired_workers(reader, study.id):
         yield _retired(study, retired)
+    yield from _no_steps(study)
     if status.state(study) != "running":
         return
     if not (progress.counts.running and (progress.unleased or progress.leased_until >= study.now)):
@@ -70,6 +71,22 @@ def check(reader: Reader, study: StudyRecord, usual_seconds: float | None) -> It
                 command=command("pause", name),
                 trial=progress.best,
             )
+
+
+def _no_steps(study: StudyRecord) -> Iterator[Advice]:
+    rule, progress = study.spec.early_stopping, study.progress
+    if rule is None or progress.successes < 3 or progress.counts.stopped:
+        return
+    first = max(rule.min_step, progress.pace.first_step if progress.pace else 0)
+    if progress.furthest_step <= first:
+        metric = study.spec.objective[0].metric
+        yield Advice(
+            kind="no_steps",
+            severity="hint",
+            message=f"Early stopping has nothing to judge: no trial has reported {metric} at step {first} and gone on.",
+            fix="Report it after each epoch, or lower `min_step`. This shows the steps that are read:",
+            command=command("check", "STUDY.yaml"),
+        )
 
 
 def _failing(reader: Reader, study: StudyRecord) -> Advice:

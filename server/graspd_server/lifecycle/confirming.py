@@ -86,13 +86,15 @@ def confirmation(reader: Reader, study: StudyRecord) -> Confirmation | None:
         gain = Interval(mean=0, low=0, high=0)
     elif plan.baseline is not None and len(losses[plan.baseline]) > 1:
         gain = gain_interval(losses[winner], losses[plan.baseline], count)
+    identical = len(set(losses[winner])) == 1
     return Confirmation(
         winner=winner,
         params=trials[winner].params,
         reruns=len(sound[winner]),
         unsound=sound[winner].count(False),
+        identical=identical,
         level=LEVEL,
         value=mean_interval([sign * loss for loss in losses[winner]], count),
         gain=gain,
-        within_noise=gain.low <= 0 <= gain.high if gain else None,
+        within_noise=gain.low <= 0 <= gain.high if gain and not identical else None,
     )

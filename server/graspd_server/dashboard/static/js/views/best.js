@@ -42,12 +42,16 @@ export function Params({ trial }) {
 
 export const CopyParams = ({ trial }) => html`<${Copy} label="Copy as JSON" text=${JSON.stringify(trial.params)} />`;
 
-function Confirmed({ confirmation: { level, value, gain, within_noise, reruns, unsound } }) {
+function Confirmed({ confirmation: { level, value, gain, within_noise, identical, reruns, unsound } }) {
   const interval = ({ low, high }) => `${number(low)} to ${number(high)}`;
   const verdict = within_noise && html`, <strong>within noise</strong>`;
-  return html`<p><${Badge} kind="confirmed" /> Mean on fresh seeds; ${percent(level)} interval ${interval(value)}.</p>
+  const standing = identical
+    ? html`<strong>Every rerun gave this value.</strong> If the program fixes its seed, it may be luck.`
+    : html`<${Badge} kind="confirmed" /> Mean on fresh seeds; ${percent(level)} interval ${interval(value)}.`;
+  const bounds = gain && !identical && ` (${interval(gain)})`;
+  return html`<p>${standing}</p>
     ${unsound > 0 && html`<p><strong>${unsound} of its ${reruns} reruns failed or broke a constraint.</strong></p>`}
-    ${gain && html`<p>Gain over the baseline: ${number(gain.mean)} (${interval(gain)})${verdict}.</p>`}`;
+    ${gain && html`<p>Gain over the baseline: ${number(gain.mean)}${bounds}${verdict}.</p>`}`;
 }
 
 function Standing({ study: { info, spec, points, total } }) {
