@@ -24,6 +24,7 @@ AdviceKind = Literal[
     "stalled",
     "failing_host",
     "failing_region",
+    "constant",
     "infeasible",
     "imports",
     "edge",

@@ -163,6 +163,13 @@ def test_early_stopping_with_nothing_to_judge(client, steps, min_step, advised):
     assert bool(of_kind(study, "no_steps")) == advised
 
 
+@pytest.mark.parametrize(("values", "advised"), [([1] * 5, True), ([1] * 4, False), ([1] * 5 + [2], False)])
+def test_results_that_ignore_the_params(client, values, advised):
+    results = iter(values)
+    study = play(client.create_study(spec()), lambda _: next(results), len(values))
+    assert bool(of_kind(study, "constant")) == advised
+
+
 def test_a_trial_that_takes_far_longer_than_the_others(database):
     with open_database(database) as client:
         with_values(client, [1]).ask()

@@ -19,6 +19,7 @@ from graspd_server.search.arrays import Indices, Mask
 from graspd_server.search.borrowed import Borrowed
 
 APPLY = "graspd apply STUDY.yaml"
+_ALIKE = 5  # equal results, before that is taken for more than a plateau
 
 _OUTCOMES, _LISTED = 2_000, 8
 # A range's edge is its outer 5%, and counts once the other leading trials lie in the same outer quarter.
@@ -137,6 +138,16 @@ def about_imports(table: Table, ruled_out: bool) -> Iterator[Advice]:
 
 def about_results(table: Table) -> Iterator[Advice]:
     complete = table.has("state", "complete") & table.evidence
+    own = complete & ~table.has("origin", "import")
+    results = table.metrics[own, : len(table.spec.objective)]
+    if len(results) >= _ALIKE and (results == results[0]).all() and (table.codes[own] != table.codes[own][0]).any():
+        yield Advice(
+            kind="constant",
+            severity="problem",
+            message=f"All {len(results):,} complete trials gave the same result, whatever their params.",
+            fix="See that the program takes the params, and resumes from no other trial's output:",
+            command=command("check", "STUDY.yaml"),
+        )
     if complete.sum() >= _EDGE_RESULTS and not table.eligible.any():
         nearest = []
         for bound in table.spec.bounds:
