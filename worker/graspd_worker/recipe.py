@@ -78,7 +78,9 @@ class Recipe:
         if not passes_all and (unused := [name for name in self._space if name not in self._used]):
             self.warnings.append(f"The command is never given {', '.join(unused)}")
         if spec.confirm and run.command and "trial.seed" not in self._used:
-            self.warnings.append("The command is never given {trial.seed}; if it fixes its own, confirm shows nothing")
+            self.warnings.append(
+                "The command is never given {trial.seed}; under a fixed seed, confirm cannot spot luck"
+            )
 
     def launch(self, assignment: Assignment, study: Path) -> Launch:
         run, params, number = self.run, assignment.params, assignment.number

@@ -6,6 +6,7 @@ Few of a sampler's candidates meet one by chance. A bound needs no such help, as
 from collections.abc import Iterator
 from itertools import islice
 
+from graspd import limits
 from graspd.rules import Rule
 from graspd_server.search.arrays import Floats
 from graspd_server.search.axes import INACTIVE
@@ -17,7 +18,8 @@ _TRIES = 256  # for one rule, which takes a few milliseconds
 class Mender:
     def __init__(self, encoding: Encoding, rules: list[Rule]) -> None:
         self._encoding = encoding
-        self._rules = [(part, self._moves(part)) for rule in rules for part in rule.exact_parts()]
+        parts = (part for rule in rules for part in rule.exact_parts())
+        self._rules = [(part, self._moves(part)) for part in islice(parts, limits.RULES)]
 
     def mend(self, rows: Floats) -> Floats:
         """A row that cannot be mended comes back as it was, or mended in part."""
@@ -49,7 +51,7 @@ class Mender:
             inside = ((column, code) for column, code in targets if axes[column].first <= code <= axes[column].last)
             for column, code in islice(inside, _TRIES):
                 changed = params | {names[column]: axes[column].value(code)}
-                if all(each.holds(changed) for each in met):
+                if all(each.holds(changed) for each in met if names[column] in each.names):
                     params, codes[column] = changed, code
                     yield column
                     break
