@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from graspd.analysis import Advice, Workers, WorkerStatus
 from graspd.wire import Trial, TrialState, Worker
 from graspd_server.analysis.advice import command
-from graspd_server.lifecycle import status
+from graspd_server.lifecycle import pacing, status
 from graspd_server.store import excerpts
 from graspd_server.store.reader import Reader
 from graspd_server.store.records import StudyRecord
@@ -77,7 +77,7 @@ def _no_steps(study: StudyRecord) -> Iterator[Advice]:
     rule, progress = study.spec.early_stopping, study.progress
     if rule is None or progress.successes < 3 or progress.counts.stopped:
         return
-    first = max(rule.min_step, progress.pace.first_step if progress.pace else 0)
+    first = max(rule.min_step, pacing.first_step(study))
     if progress.furthest_step <= first:
         metric = study.spec.objective[0].metric
         yield Advice(

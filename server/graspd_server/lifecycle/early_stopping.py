@@ -22,7 +22,7 @@ def judge(ledger: Ledger, trial: Trial, reports: Sequence[Report]) -> str | None
     """The reason to stop the trial, if there is one."""
     rule, (objective,) = ledger.spec.early_stopping, ledger.spec.objective
     # Rungs start from the first report, so that the unit of steps does not matter.
-    first_step = ledger.progress.pace.first_step if ledger.progress.pace else 1
+    first_step = pacing.first_step(ledger.study)
     if rule and rule.min_step < first_step:
         rule = rule.model_copy(update={"min_step": first_step})
     reached, seen = None, {0}

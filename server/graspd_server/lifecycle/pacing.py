@@ -23,6 +23,11 @@ def note(study: StudyRecord, trial: Trial, report: Report) -> None:
         study.progress.pace = Pace(first_step=report.step, sizes=sizes)
 
 
+def first_step(study: StudyRecord) -> int:
+    """The step at which its trials first report, or 1 until one has."""
+    return study.progress.pace.first_step if study.progress.pace else 1
+
+
 def position(study: StudyRecord, trial: Trial, step: int) -> int:
     """The step at which the trial that set the pace was as far through its data."""
     pace = study.progress.pace
