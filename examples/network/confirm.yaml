@@ -3,7 +3,7 @@ objective: val_loss
 max_trials: 45
 confirm: {top: 3, repeats: 5}
 space:
-  lr:     {type: float, low: 1e-4, high: 0.3, log: true, default: 1e-3}
+  lr:     {type: float, low: 1e-3, high: 3, log: true, default: 1e-2}
   units:  {type: int, low: 2, high: 128, log: true, default: 32}
   layers: {type: int, low: 1, high: 3, default: 1}
 run:
