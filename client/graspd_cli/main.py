@@ -51,7 +51,6 @@ def _options(
 
 
 def main() -> None:
-    gc.set_threshold(20_000)  # imports and listings make many objects, and little garbage
     logging.basicConfig(format="graspd: %(message)s")
     try:
         app(prog_name="graspd")

@@ -1,5 +1,6 @@
 """Commands that run trials."""
 
+import gc
 import sys
 import time
 from contextlib import AbstractContextManager, closing
@@ -61,6 +62,7 @@ def run(
             _introduce([job], plan)
             url, _ = client.connection.credentials()
             print(invitation(sys.stderr, url, lambda: login_link(client, study.name)), file=sys.stderr)
+            _resume_collecting()
             with shutdown.on_signals(), closing(Progress(study)) as progress:
                 pool.run(progress.settled, progress.tick)
         _raise_errors(pool)
@@ -115,6 +117,7 @@ def worker(
         ]
         pool = Pool(jobs, plan, limits, shutdown)
         _introduce(jobs, plan)
+        _resume_collecting()
         with shutdown.on_signals():
             pool.run(Journal(name_studies=len(jobs) > 1).settled)
     _raise_errors(pool)
@@ -134,6 +137,11 @@ def _coordinator(db: str | None, host: str, port: int) -> AbstractContextManager
 
     tune_process()
     return open_database(db or DEFAULT_DB, Settings(host, port, environment.token()))
+
+
+def _resume_collecting() -> None:
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def _await_coordinator(client: "Client", seconds: float) -> None:
