@@ -234,6 +234,7 @@ def test_a_winner_whose_reruns_were_identical_is_not_called_confirmed(client, pa
         re.compile(r"may be luck\.\s*Gain over the baseline: [\d.]+\.\D")
     )
     expect(card(page, "What is best?")).not_to_contain_text("confirmed")
+    assert "confirmed winner" not in marks(page)
 
 
 def test_several_objectives_show_the_front(client, page, visit):

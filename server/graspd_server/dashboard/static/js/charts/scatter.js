@@ -76,8 +76,8 @@ function scatter(study, { metric, scaling, xScale, across, lines = () => [], tit
   const best = winners(study)
     .filter((trial) => across(trial) != null)
     .map(datum);
-  const label =
-    study.spec.objective.length > 1 ? "Pareto front" : study.info.confirmation ? "confirmed winner" : "best";
+  const confirmed = study.info.confirmation && !study.info.confirmation.identical;
+  const label = study.spec.objective.length > 1 ? "Pareto front" : confirmed ? "confirmed winner" : "best";
   const crown = {
     label,
     data: best,
