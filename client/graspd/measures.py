@@ -2,17 +2,28 @@
 
 import math
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 
-def read_result(result: Any) -> float | dict[str, float]:
-    """A number, or those entries of a mapping that are numbers. Raises TypeError for anything else."""
+def read_result(result: Any, objectives: Callable[[], Sequence[str]]) -> float | dict[str, float]:
+    """A number, or the numbers of a mapping or of a tuple in the order of `objectives`. Raises TypeError otherwise."""
+    if isinstance(result, tuple | list):
+        result = _named(result, objectives())
     if isinstance(result, Mapping):
         return {str(name): value for name, each in result.items() if (value := _number(each)) is not None}
     if (number := _number(result)) is None:
         raise TypeError(f"the result is {reprlib.repr(result)}, not a number or a mapping of metrics")
     return number
+
+
+def _named(values: Any, names: Sequence[str]) -> Any:
+    # A named tuple may list the objectives in another order.
+    if set(names) <= set(getattr(values, "_fields", ())):
+        return values._asdict()
+    if len(values) != len(names):
+        raise TypeError(f"the result is {reprlib.repr(values)}, not one number for each objective: {', '.join(names)}")
+    return dict(zip(names, values, strict=True))
 
 
 def _number(value: Any) -> float | None:

@@ -3,7 +3,7 @@
 import logging
 import threading
 import traceback
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self, SupportsFloat
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("graspd")
 
-Result = SupportsFloat | Mapping[str, SupportsFloat]
+Result = SupportsFloat | Mapping[str, SupportsFloat] | Sequence[SupportsFloat]
 
 
 def sendable(text: str) -> str:
@@ -62,8 +62,8 @@ class RunningTrial:
         return self.should_stop
 
     def tell(self, result: Result) -> None:
-        """Record the objective's value, or a mapping of metrics."""
-        told = read_result(result)
+        """Record the objective's value, a mapping of metrics, or a tuple of the objectives' values."""
+        told = read_result(result, lambda: [each.metric for each in self._study.info().spec.objective])
         self._end(**{"metrics" if isinstance(told, dict) else "value": told})
 
     def fail(self, error: str) -> None:

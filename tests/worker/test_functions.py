@@ -98,3 +98,41 @@ def test_memory_in_a_cycle_is_freed_before_the_next_trial(client):
     """
     graspd("worker", write_study(script, function=True, max_trials=4))
     assert [trial.value for trial in client.study("s").trials()] == [1] * 4
+
+
+def test_a_gpu_error_that_a_trial_caught_does_not_fail_the_next(client):
+    script = """
+        import types
+
+        broken = []
+
+        def synchronize():
+            if broken:
+                raise RuntimeError("CUDA error: device-side assert triggered")
+
+        sys.modules["torch.cuda"] = types.SimpleNamespace(
+            is_initialized=lambda: True, synchronize=synchronize, empty_cache=lambda: None
+        )
+
+        def objective(params, trial):
+            synchronize()
+            if trial.number == 1:
+                broken.append(True)
+            return os.getpid()
+    """
+    graspd("worker", write_study(script, function=True, max_trials=3))
+    first, catching, following = (trial.value for trial in client.study("s").trials("complete"))
+    assert first == catching != following
+
+
+def test_a_tuple_gives_the_objectives_in_their_order(client):
+    script = """
+        from collections import namedtuple
+
+        def objective(params, trial):
+            return [(1, 2), namedtuple("Result", "b a")(2, 1), (1, 2, 3)][trial.number]
+    """
+    graspd("worker", write_study(script, function=True, objective=["a", "b"], max_trials=3))
+    plain, named, long = client.study("s").trials()
+    assert plain.metrics == named.metrics == {"a": 1, "b": 2}
+    assert long.error == "the result is (1, 2, 3), not one number for each objective: a, b"

@@ -1,7 +1,7 @@
 """The process in which a Python objective is loaded once and called for trial after trial.
 
-It sends {loaded} or {error}. Then for each trial it gets {params, number, seed, dir, env}, may send {step, metrics}
-and get {stop}, and sends one of {result}, {error, cause} and {stopped}.
+It sends {loaded} or {error}. Then for each trial it gets {params, number, seed, dir, env, objectives}, may send
+{step, metrics} and get {stop}, and sends one of {result}, {error, cause} and {stopped}.
 """
 
 import faulthandler
@@ -78,7 +78,8 @@ def _import_file(path: Path) -> Any:
     return module
 
 
-def _call(function: Callable[..., Any], params: dict[str, Any], trial: Trial) -> Message:
+def _call(function: Callable[..., Any], request: Message, trial: Trial) -> Message:
+    params = request["params"]
     try:
         result = function(params, trial=trial) if takes_trial(function) else function(params)
     except Stopped:
@@ -86,7 +87,7 @@ def _call(function: Callable[..., Any], params: dict[str, Any], trial: Trial) ->
     except BaseException as error:
         return {"error": _explain(error), "cause": "error"}
     try:
-        return {"result": None if result is None else read_result(result)}
+        return {"result": None if result is None else read_result(result, lambda: request["objectives"])}
     except TypeError as error:
         return {"error": str(error), "cause": "no_metric"}
 
@@ -115,6 +116,17 @@ def _has_children() -> bool:
         except ChildProcessError:
             return False
     return True
+
+
+def _has_gpu_fault() -> bool:
+    """After a device-side assert, even one that the function caught, every CUDA call in this process fails."""
+    try:
+        if (cuda := sys.modules.get("torch.cuda")) and cuda.is_initialized():
+            cuda.synchronize()
+    except RuntimeError as error:
+        print(f"graspd: the GPU is left with an error, so this process is replaced: {error}", file=sys.stderr)
+        return True
+    return False
 
 
 def _free_memory() -> float:
@@ -146,11 +158,12 @@ def serve(channel: Channel, target: str) -> None:
     due = 0.0
     while request := channel.receive():
         os.environ.update(request["env"])
-        outcome = _call(function, request["params"], Trial(channel, request))
+        outcome = _call(function, request, Trial(channel, request))
         if signal.SIGTERM in family.signals_seen(signals):
             outcome = {"error": "it was cut short by SIGTERM", "cause": "signal"}
-        answer(outcome)
-        if "error" not in outcome and time.monotonic() >= due:  # after an error this process is replaced
+        gpu_fault = _has_gpu_fault()
+        answer(outcome | {"gpu_fault": gpu_fault})
+        if not ("error" in outcome or gpu_fault) and time.monotonic() >= due:  # or this process is replaced
             due = _free_memory()
 
 

@@ -47,6 +47,7 @@ class Syntax:
 
     def __init__(self, spec: StudySpec, run: RunSpec) -> None:
         self.objective = spec.objective[0]
+        self.objectives = [each.metric for each in spec.objective]
         self.needed = spec.needed_metrics
         self.keeps_best = run.score == "best"
         self.needs_steps = self.keeps_best or bool(spec.early_stopping)

@@ -52,7 +52,7 @@ class Runner:
         oom_kills, earlier_result = outcome.oom_kills(), _version(launch.result)
         with closing(transcript):
             if recipe.run.function:
-                answer = self._call(recipe, launch, watch, scorer)
+                answer = self._call(recipe, syntax, launch, watch, scorer)
             else:
                 answer = None
                 display = _LIVE if syntax.needs_steps else _WIDE
@@ -71,7 +71,7 @@ class Runner:
             else:
                 ended = outcome.result(scorer.result(), syntax.needed, transcript.tail, returned=False)
         ended.log, ended.seconds = transcript.tail, time.monotonic() - watch.started
-        if watch.verdict or not answer or ended.is_failure(syntax.needed) or self._left_processes(answer):
+        if watch.verdict or not answer or ended.is_failure(syntax.needed) or self._is_spoilt(answer):
             self._unload()
         return ended
 
@@ -89,7 +89,7 @@ class Runner:
         inherited = {name: value for name, value in self._launcher.environment.items() if name not in hidden}
         return inherited | display | launch.env
 
-    def _call(self, recipe: Recipe, launch: Launch, watch: Watch, scorer: Scorer) -> Message | None:
+    def _call(self, recipe: Recipe, syntax: Syntax, launch: Launch, watch: Watch, scorer: Scorer) -> Message | None:
         """The function's answer, or None if its process ended without one."""
         if self._host and _has_message(self._host):  # it can only be the end: the process died between trials
             self._unload()
@@ -98,7 +98,9 @@ class Runner:
             return watch.wait()
         trial = launch.assignment
         watch.restart_clock()
-        host.send(trial.model_dump() | {"dir": str(launch.directory), "env": launch.env})
+        host.send(
+            trial.model_dump() | {"dir": str(launch.directory), "env": launch.env, "objectives": syntax.objectives}
+        )
         while (message := watch.wait(host)) and "step" in message:
             scorer.report(message["step"], message["metrics"])
             watch.listener.await_verdict()
@@ -127,6 +129,9 @@ class Runner:
             self._unload()
             raise CannotStart(f"{recipe.run.function}: {cause}", log=watch.transcript.tail)
         return host
+
+    def _is_spoilt(self, answer: Message) -> bool:
+        return answer["gpu_fault"] or self._left_processes(answer)
 
     def _left_processes(self, answer: Message) -> bool:
         if not answer["children"]:
