@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.arena import thinking, tradeoffs, warm
+from benchmarks.arena import finalists, thinking, tradeoffs, warm
 from benchmarks.arena.contenders import CONTENDERS
 from benchmarks.arena.play import PEERS, Runs, load, record
 from benchmarks.arena.plot import convergence
@@ -105,6 +105,7 @@ PARTS = {
     "worked": worked,
     "tradeoffs": several,
     "warm": lambda _: warm.report(OURS),
+    "finalists": lambda _: finalists.report(),
     "plot": plot,
 }
 

@@ -27,6 +27,7 @@ AdviceKind = Literal[
     "constant",
     "infeasible",
     "imports",
+    "lucky",
     "edge",
     "irrelevant",
     "plateau",

@@ -1,6 +1,5 @@
 """Commands on whole studies."""
 
-import shlex
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -21,7 +20,7 @@ from graspd_cli.options import (
 from graspd_cli.output import duration, print_json, print_table, printable
 
 if TYPE_CHECKING:
-    from graspd import Study
+    pass
 
 commands = typer.Typer()
 
@@ -124,15 +123,8 @@ def status(name: OnlyStudy = None, db: Db = None, as_json: Json = False) -> None
                     held = "its lease has run out"
                 where = f" on {printable(attempt.worker)}" if attempt.worker else ""
                 print(f"  trial {trial.number}{where} for {duration(info.now - attempt.started_at)}, {held}")
-        _print_advice(study, name)
-
-
-def _print_advice(study: "Study", argument: str | None) -> None:
-    """`argument` is how the user named the study. If that is its file, commands name it too."""
-    for advice in study.advice():
-        if argument and is_study_file(argument) and advice.command.endswith(" STUDY.yaml"):
-            advice.command = advice.command.removesuffix("STUDY.yaml") + shlex.quote(argument)
-        print(*summary.advice(advice), sep="\n")
+        for advice in study.advice():
+            print(*summary.advice(advice, name if name and is_study_file(name) else None), sep="\n")
 
 
 @commands.command()

@@ -1,5 +1,6 @@
 """A study's state and result, in words."""
 
+import shlex
 from typing import TYPE_CHECKING
 
 from graspd_cli.output import cell, duration, pairs, printable
@@ -39,8 +40,12 @@ def imported(info: "StudyInfo") -> int:
     return sum(count for _, count in info.counts) - info.spent
 
 
-def advice(note: "Advice") -> list[str]:
-    lines = [f"{note.severity.capitalize()}: {note.message}", f"  {note.fix}", f"    {note.command}"]
+def advice(note: "Advice", file: str | None) -> list[str]:
+    """Its command names the study's `file`, if that is known."""
+    command = note.command
+    if file and command.endswith(" STUDY.yaml"):
+        command = command.removesuffix("STUDY.yaml") + shlex.quote(file)
+    lines = [f"{note.severity.capitalize()}: {note.message}", f"  {note.fix}", f"    {command}"]
     return list(map(printable, lines))
 
 

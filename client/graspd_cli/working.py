@@ -19,13 +19,16 @@ from graspd_cli.output import printable
 from graspd_cli.progress import Journal, Progress, indented
 
 if TYPE_CHECKING:
-    from graspd import Client
+    from graspd import Client, Study
+    from graspd.analysis import Advice
     from graspd.wire import StudyInfo
     from graspd_worker.hardware import Slot
     from graspd_worker.job import Job
     from graspd_worker.pool import Pool
 
 commands = typer.Typer()
+
+_WORTH_ADVICE = 30  # seconds that a study has run; working advice out can take one
 
 
 @commands.command(cls=shared.TakesCommand)
@@ -68,9 +71,8 @@ def run(
         _raise_errors(pool)
         info = study.info()
         print(*summary.headline(info), *summary.result(study, info), *_reproduction(job, info), sep="\n")
-        for advice in study.advice() if summary.imported(info) else ():
-            if advice.kind == "imports":
-                print(*summary.advice(advice), sep="\n")
+        for advice in _closing_advice(study, info):
+            print(*summary.advice(advice, str(file)), sep="\n")
     if info.state != "done":
         print("The same command resumes it.", file=sys.stderr)
     _exit(pool)
@@ -162,6 +164,12 @@ def _introduce(jobs: "list[Job]", plan: "list[Slot]") -> None:
         print(printable(f"{started}, to {summary.aim(job.spec)}; logs are in {job.directory}"), file=sys.stderr)
         for warning in job.recipe.warnings:
             print(printable(warning), file=sys.stderr)
+
+
+def _closing_advice(study: "Study", info: "StudyInfo") -> "list[Advice]":
+    if info.state == "done" and info.counts.complete and info.elapsed >= _WORTH_ADVICE:
+        return study.advice()
+    return [each for each in study.advice() if each.kind == "imports"] if summary.imported(info) else []
 
 
 def _reproduction(job: "Job", info: "StudyInfo") -> list[str]:

@@ -1,9 +1,12 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
 from graspd import Conflict
+from graspd_server.search import luck
 from graspd_server.search.confirmation import gain_interval, mean_interval
-from tests.support import graspd, spec
+from tests.support import eventually, graspd, spec
 
 SPACE = {"x": {"type": "int", "low": 0, "high": 9, "default": 9}}
 
@@ -40,6 +43,53 @@ def test_reruns_unseat_a_lucky_trial(client, sign):
     assert study.best.params == {"x": 1}
     with pytest.raises(Conflict, match="51 or more"):
         client.apply(settings | {"max_trials": 35})
+
+
+def noisy_slope(client, sign=1, **settings):
+    """The loss rises with x, and the three lowest results are flukes far up the slope."""
+    objective = {"goal": "minimize" if sign > 0 else "maximize"}
+    settings = spec(space={"x": {"type": "int", "low": 0, "high": 59}}, objective=objective, **settings)
+    losses = np.arange(60) / 20 + np.random.default_rng(0).normal(0, 0.4, 60)
+    losses[[25, 31, 37]] = -1.2, -1.1, -1
+    study = client.create_study(settings | {"max_trials": 75 if "confirm" in settings else 60})
+    for trial in study.ask(count=60).trials:
+        study.tell(trial.number, sign * losses[trial.params["x"]])
+    return study, settings
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_finalists_are_the_lowest_result_and_those_whose_neighbours_did_well(client, sign):
+    study, _ = noisy_slope(client, sign, confirm={})
+    assert study.info().state == "running"
+    *likely, lowest = sorted({trial.params["x"] for trial in study.ask(count=15).trials})
+    assert (len(likely), lowest) == (2, 25)
+    assert max(likely) < 10
+
+
+def test_finalists_go_by_their_losses_if_the_model_fails(client, monkeypatch):
+    monkeypatch.setattr(luck, "rank", lambda *_: 1 / 0)
+    study, _ = noisy_slope(client, confirm={})
+    assert {trial.params["x"] for trial in study.ask(count=15).trials} == {25, 31, 37}
+
+
+def test_a_waiting_ask_gets_a_rerun_when_the_search_ends(client):
+    study = client.create_study(spec(confirm={"top": 1, "repeats": 2}, max_trials=3))
+    study.ask()
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(study.ask, wait_seconds=100, worker="w")
+        eventually(study.workers)
+        study.tell(0, 1)
+        assert study.trial(waiting.result().trials[0].number).origin == "confirm"
+
+
+def test_a_lucky_best_is_pointed_out_and_the_advice_unseats_it(client):
+    study, settings = noisy_slope(client)
+    (advice,) = [each for each in study.advice() if each.kind == "lucky"]
+    assert study.trial(advice.trial).params["x"] < 10
+    assert "`confirm: {}` and `max_trials: 75`" in advice.fix
+    client.apply(settings | {"confirm": {}, "max_trials": 75})
+    assert finish(study, lambda trial: trial.params["x"] + trial.seed % 100 / 100).best.params["x"] < 10
+    assert "lucky" not in {each.kind for each in study.advice()}
 
 
 def test_finalists_are_found_behind_any_number_of_results_that_a_rule_forbids(client):

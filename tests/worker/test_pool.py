@@ -4,9 +4,11 @@ import json
 import os
 import pty
 import signal
+import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -213,3 +215,11 @@ def test_bad_input_gets_one_line_and_stores_nothing(arguments, message):
     (line,) = graspd(*arguments, ok=False).stderr.splitlines()
     assert message in line
     assert not Path("graspd.db").exists()
+
+
+def test_run_ends_with_advice_once_a_study_has_taken_long():
+    file = write_study("print('value=1')", max_trials=5)
+    assert "same result" not in graspd("run", file).stdout
+    with closing(sqlite3.connect("graspd.db")) as database, database:
+        database.execute("UPDATE studies SET progress = json_set(progress, '$.elapsed', 3600)")
+    assert f"graspd check {file}" in graspd("run", file).stdout

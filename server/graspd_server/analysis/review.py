@@ -6,8 +6,9 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from graspd.analysis import Advice, AdviceKind, AdviceList
-from graspd_server.analysis import advice, vitals
+from graspd_server.analysis import advice, lucky, vitals
 from graspd_server.analysis.analyst import Analyst, Snapshot
+from graspd_server.lifecycle import status
 from graspd_server.lifecycle.coordinator import Coordinator
 
 
@@ -45,8 +46,10 @@ async def review(coordinator: Coordinator, analyst: Analyst, name: str) -> Advic
     if settings := {name: value for name, value in findings.fixable.items() if name in idle}:
         found.append(advice.about_irrelevant(settings, [model.importance for model in models]))
 
-    urgent = await coordinator.read(
-        name, lambda reader, study: list(vitals.check(reader, study, findings.usual_seconds))
+    study, urgent = await coordinator.read(
+        name, lambda reader, study: (study, list(vitals.check(reader, study, findings.usual_seconds)))
     )
+    if status.state(study) == "done" and len(study.spec.objective) == 1 and study.spec.confirm is None:
+        found += await analyst.estimate(lucky.prepare)
     ordered = sorted(urgent + found, key=lambda each: get_args(AdviceKind).index(each.kind))
     return AdviceList(revision=models[0].importance.revision, advice=ordered)

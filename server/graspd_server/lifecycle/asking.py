@@ -6,7 +6,7 @@ from itertools import chain, islice
 
 from graspd.fields import Params
 from graspd.wire import Ask, AskReply, Assignment, Trial
-from graspd_server.lifecycle import confirming, health, status, transitions
+from graspd_server.lifecycle import health, status, transitions
 from graspd_server.search import Suggestion
 from graspd_server.store.ledger import Ledger
 from graspd_server.store.records import StudyRecord, digest
@@ -93,8 +93,8 @@ def _rule_out_imports(ledger: Ledger, seen: StudyRecord) -> None:
 
 
 def _empty_handed(ledger: Ledger) -> AskReply | None:
-    confirming.start_if_due(ledger)
-    return None if status.available(ledger.study) else status.refusal(ledger.study)
+    study = ledger.study
+    return None if status.available(study) or status.reruns_are_due(study) else status.refusal(study)
 
 
 def _is_current(ledger: Ledger, seen: StudyRecord) -> bool:

@@ -1,6 +1,7 @@
 """`confirm`: reruns the finalists and the baseline at the end of a study, and names the winner."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 from statistics import mean
 
 from graspd.wire import Confirmation, Interval, Trial
@@ -11,11 +12,12 @@ from graspd_server.store.reader import Reader
 from graspd_server.store.records import Reruns, StudyRecord, digest
 
 
-def start_if_due(ledger: Ledger) -> None:
+def start(ledger: Ledger, seen: StudyRecord, likely: Sequence[int]) -> None:
+    """`likely` are the trials that a model ranked best, for the study as `seen`."""
     confirm, progress, study = ledger.spec.confirm, ledger.progress, ledger.study
-    if not confirm or progress.reruns or progress.best is None or status.is_halted(study) or not status.is_idle(study):
+    if not (confirm and study.continues(seen) and status.reruns_are_due(study)):
         return
-    finalists = _finalists(ledger, confirm.top)
+    finalists = _finalists(ledger, confirm.top, likely)
     points, baseline = dict(finalists), None
     if progress.baseline is not None:
         trial = ledger.trial(progress.baseline)
@@ -30,12 +32,17 @@ def start_if_due(ledger: Ledger) -> None:
             progress.reruns.of.setdefault(trial.number, []).append(rerun.number)
 
 
-def _finalists(ledger: Ledger, top: int) -> dict[bytes, Trial]:
-    """The best points that may still be handed out.
+def _finalists(ledger: Ledger, top: int, likely: Sequence[int]) -> dict[bytes, Trial]:
+    """The point with the lowest loss and then the `likely` ones, among those that may still be handed out.
 
     Losses from other data or code may all be lower than the study's own, so imports leave one of several places free.
     """
-    fitting = (trial for trial in _best_first(ledger, top) if transitions.misfit(ledger.spec, trial.params) is None)
+
+    def may_win(trial: Trial) -> bool:
+        return ledger.study.loss(trial) is not None and transitions.misfit(ledger.spec, trial.params) is None
+
+    by_loss = filter(may_win, _best_first(ledger, top))
+    fitting = chain(islice(by_loss, 1), filter(may_win, map(ledger.trial, likely)), by_loss)
     finalists: dict[bytes, Trial] = {}
     has_own = False
     for trial in fitting:

@@ -1,18 +1,20 @@
 """Where one study's asks wait. Those that wait together are served from one fit, in one commit."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 
 from graspd import limits
 from graspd.wire import AskReply, Release
-from graspd_server.lifecycle import asking, operation, status, telling
+from graspd_server.lifecycle import asking, confirming, operation, status, telling
 from graspd_server.lifecycle.asking import Offer, Request
 from graspd_server.lifecycle.mirror import Mirror
 from graspd_server.lifecycle.watch import Watch
 from graspd_server.search import Search
 from graspd_server.store.database import Database
+from graspd_server.store.ledger import Ledger
 from graspd_server.store.records import StudyRecord
 
 # The other reasons to wait are for the asker to hear at once.
@@ -28,7 +30,9 @@ class _Waiter:
 
 
 def _has_answers(study: StudyRecord) -> bool:
-    return status.available(study) > 0 or status.refusal(study).reason not in _PARKED_FOR
+    return (
+        status.available(study) > 0 or status.reruns_are_due(study) or status.refusal(study).reason not in _PARKED_FOR
+    )
 
 
 class Desk:
@@ -72,10 +76,8 @@ class Desk:
 
     async def _round(self, batch: list[_Waiter]) -> None:
         async with self.mirror.current() as study:
-            if asking.needs_baseline(study) and (params := await self.mirror.run(Search.baseline)) is not None:
-                await operation.write(
-                    self._database, self._name, lambda book: asking.queue_baseline(book, study, params)
-                )
+            if queue := await self._set_points(study):
+                await operation.write(self._database, self._name, queue)
                 self._stirred.set()
                 return
             batch += self._next_batch(study)
@@ -90,6 +92,14 @@ class Desk:
             replies = await operation.write(self._database, self._name, change, brief=not offer.disputes_imports)
             for waiter, reply in zip(batch, replies, strict=True):
                 self._deliver(waiter, reply)
+
+    async def _set_points(self, study: StudyRecord) -> Callable[[Ledger], None] | None:
+        """The change that queues the baseline or the reruns of `confirm`, if either is due."""
+        if asking.needs_baseline(study) and (params := await self.mirror.run(Search.baseline)) is not None:
+            return partial(asking.queue_baseline, seen=study, params=params)
+        if status.reruns_are_due(study):
+            return partial(confirming.start, seen=study, likely=await self.mirror.run(Search.likely_best))
+        return None
 
     def _next_batch(self, study: StudyRecord) -> list[_Waiter]:
         """Parked asks go first, but only as many as can be answered: thousands may be waiting for one slot."""

@@ -22,7 +22,6 @@ def write(
             ledger.revise()
         result = change(ledger)
         status.apply_stop_rules(ledger.study)
-        confirming.start_if_due(ledger)
         return result
 
     return database.write(name, settled, trial=trial, brief=brief or trial is not None)

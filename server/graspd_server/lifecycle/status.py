@@ -68,8 +68,16 @@ def is_idle(study: StudyRecord) -> bool:
     return not (counts.running or counts.queued or room(study))
 
 
+def reruns_are_due(study: StudyRecord) -> bool:
+    """The next ask picks the finalists of `confirm`."""
+    progress = study.progress
+    if study.spec.confirm is None or progress.reruns or progress.best is None:
+        return False
+    return is_idle(study) and not is_halted(study) and budget_left(study) > 0
+
+
 def state(study: StudyRecord) -> StudyState:
-    if is_halted(study) or is_idle(study):
+    if is_halted(study) or (is_idle(study) and not reruns_are_due(study)):
         return "done"
     return "paused" if study.progress.paused else "running"
 

@@ -10,10 +10,11 @@ from graspd.fields import Params
 from graspd.rules import Rule
 from graspd.spec import StudySpec
 from graspd.wire import Trial
+from graspd_server.search import luck
 from graspd_server.search.batch import Batch, Suggestion
 from graspd_server.search.encoding import Encoding
 from graspd_server.search.gaps import Gaps
-from graspd_server.search.history import History
+from graspd_server.search.history import History, State
 from graspd_server.search.leftovers import Leftovers
 from graspd_server.search.mending import Mender
 from graspd_server.search.samplers import SAMPLERS
@@ -55,8 +56,7 @@ class Search:
         batch = Batch(self.encoding, self._rules, self._mender, self.history.seen, count, first_number)
         origin = "random"
         try:
-            if self.history.weigh_imports():
-                self.configure(self.spec, self.seed)  # what the sampler has cached rests on other trials
+            self._weigh_imports()
             if uneven:
                 self._gaps.probe(batch, rng)
             if batch.missing:
@@ -69,6 +69,18 @@ class Search:
         self._leftovers.fill(batch, origin, rng)
         return batch.suggestions
 
+    def likely_best(self) -> list[int]:
+        """Numbers of feasible trials, best first once luck is taken out. Empty while there are too few to tell."""
+        history = self.history
+        try:
+            self._weigh_imports()
+            numbers = np.flatnonzero(history.state == State.COMPLETE)
+            ranked = numbers[luck.rank(self.encoding, history.rows[numbers], history.losses[numbers, 0]).order]
+        except Exception:
+            logger.exception("The model of study %s failed; its finalists go by their losses", self.spec.name)
+            return []
+        return [int(number) for number in ranked[history.feasible[ranked]]]
+
     def baseline(self) -> Params | None:
         """The `default` point, or None if no parameter has a default. It may break a `require` rule."""
         if not self.spec.has_baseline:
@@ -76,3 +88,7 @@ class Search:
         encoding = self.encoding
         given = {name: each.default for name, each in self.spec.space.items() if each.has_default}
         return encoding.decode(encoding.encode([encoding.decode(encoding.centre(0.0)) | given])[0])
+
+    def _weigh_imports(self) -> None:
+        if self.history.weigh_imports():
+            self.configure(self.spec, self.seed)  # what the sampler has cached rests on other trials
