@@ -14,7 +14,7 @@ import simpleeval
 from graspd.fields import Value
 from graspd.operators import OPERATORS
 
-_FUNCTIONS = {"abs": abs, "min": min, "max": max, "sqrt": math.sqrt, "log": math.log, "log2": math.log2}
+_FUNCTIONS = {each.__name__: each for each in (abs, min, max, math.sqrt, math.log, math.log2, math.log10)}
 _CONSTANTS = {"true": True, "false": False, "null": None}
 _SYNTAX = (
     *(ast.BoolOp, ast.And, ast.Or, ast.BinOp, ast.UnaryOp, ast.Compare, ast.IfExp, ast.Call),

@@ -90,6 +90,12 @@ def test_failures_in_a_corner_come_with_a_rule_that_avoids_it(client):
     assert play(study, function, 200).info().counts.failed - before < before / 5
 
 
+def test_the_rule_for_failures_quotes_a_name_that_needs_it(client):
+    study = searched(client, lambda p: "out of memory" if p["batch-size"] > 0.6 else 1, 60, {"batch-size": unit()})
+    (advice,) = of_kind(study, "failing_region")
+    assert 'add "not (`batch-size` >' in advice.fix
+
+
 def test_failures_on_one_choice(client):
     study = searched(client, lambda p: "nan" if p["optimizer"] == "sgd" else p["x"], 40, space=BRANCHED)
     (advice,) = of_kind(study, "failing_region")

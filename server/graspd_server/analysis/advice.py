@@ -69,8 +69,9 @@ def _rates(failed: Mask, inside: Mask) -> str:
 def _region(table: Table, cuts: list[Cut], numbers: Indices, failed: Mask) -> Advice:
     encoding, inside, terms = table.encoding, cuts[-1].inside, []
     for cut in cuts:
-        value = encoding.axes[cut.column].value(cut.code)
-        terms.append(f"{encoding.names[cut.column]} {cut.comparison} {spelt(value)}")
+        name, value = encoding.names[cut.column], encoding.axes[cut.column].value(cut.code)
+        quoted = name if _is_rule_on(f"{name} > 0", [name]) else f"`{name}`"
+        terms.append(f"{quoted} {cut.comparison} {spelt(value)}")
     region, names = " and ".join(terms), [encoding.names[cut.column] for cut in cuts]
     fix = f"Fix the cause, or narrow {names[0]} in the study file, then:"
     if _is_rule_on(f"not ({region})", names) and not any(_is_worded_ordinal(table, name) for name in names):
