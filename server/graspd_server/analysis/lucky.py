@@ -11,7 +11,7 @@ from graspd_server.analysis.analyst import Snapshot
 from graspd_server.search import luck
 from graspd_server.store.records import StudyRecord
 
-# A heuristic. Rugged ground passes for noise too, but seldom for this much.
+# A heuristic. Rugged ground passes for noise too, though mostly for less than this.
 _NOISE = 0.3
 
 
