@@ -1,6 +1,6 @@
 """Commands on whole studies."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -18,9 +18,6 @@ from graspd_cli.options import (
     study_name,
 )
 from graspd_cli.output import duration, print_json, print_table, printable
-
-if TYPE_CHECKING:
-    pass
 
 commands = typer.Typer()
 
