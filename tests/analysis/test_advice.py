@@ -38,7 +38,7 @@ def test_a_sound_study_with_scattered_failures_gets_none(client, seed):
     [
         (unit(1e-5, 1e-2, log=True), 1, "set its low to 1e-06"),
         (unit(2, 4), -1, "set its high to 5"),
-        (unit(0, 1), 1, "lower its low"),
+        (unit(0.1, 1), 1, "lower its low"),
         ({"type": "int", "low": 10, "high": 50, "step": 8}, -1, "set its high to 74"),
         ({"type": "ordinal", "values": [32, 64, 128]}, -1, "list a value after 128"),
     ],
@@ -50,6 +50,13 @@ def test_best_point_at_an_edge(client, parameter, sign, fix):
     (advice,) = of_kind(study, "edge")
     assert (advice.parameter, advice.trial) == ("p", study.best.number)
     assert fix in advice.fix
+
+
+@pytest.mark.parametrize("parameter", [unit(0, 1), {"type": "int", "low": 1, "high": 6}])
+def test_no_edge_advice_for_a_rate_of_zero_or_a_count_of_one(client, parameter):
+    study = searched(client, lambda p: p["p"] + (p["x"] - 0.5) ** 2 / 9, 150, space={"p": parameter, "x": unit()})
+    assert study.best.params["p"] < parameter["low"] + 0.05
+    assert not of_kind(study, "edge")
 
 
 def test_widening_the_range_ends_the_edge_advice(client):
@@ -190,7 +197,7 @@ def test_a_trial_that_takes_far_longer_than_the_others(database):
 
 
 def test_status_prints_the_same_as_text_that_cannot_steer_the_terminal(client, tmp_path):
-    study = play(client.create_study(spec(max_trials=40, space={"x": unit()})), lambda p: p["x"], 40)
+    study = play(client.create_study(spec(max_trials=40, space={"x": unit()})), lambda p: -p["x"], 40)
     (advice,) = study.advice()
     (tmp_path / "my study.json").write_text(json.dumps(spec()))
     printed = graspd("status", "my study.json").stdout

@@ -124,8 +124,8 @@ def about_imports(table: Table, ruled_out: bool) -> Iterator[Advice]:
         )
     if not ((complete & imported).any() and (complete & ~imported).any()):
         return
-    rows = table.encoding.to_rows(table.codes.copy())
-    complete &= (np.abs(rows - 0.5) <= 0.5).all(axis=1)
+    rows, inside = table.placed()
+    complete &= inside
     borrowed = Borrowed(rows, table.metrics, np.flatnonzero(complete & imported), table.encoding.choice)
     if borrowed.disagree(rows, table.metrics, complete):
         yield Advice(
@@ -171,7 +171,7 @@ def about_results(table: Table) -> Iterator[Advice]:
 
 def _edges(table: Table, leaders: Indices) -> Iterator[Advice]:
     encoding, codes = table.encoding, table.codes[leaders]
-    rows = encoding.to_rows(codes.copy())
+    rows = encoding.to_rows(codes)
     for column, (name, parameter) in enumerate(table.spec.space.items()):
         size, axis, code = parameter.size or math.inf, encoding.axes[column], codes[0, column]
         is_ordered = isinstance(parameter, FloatParameter | IntParameter | OrdinalParameter)
@@ -184,8 +184,8 @@ def _edges(table: Table, leaders: Indices) -> Iterator[Advice]:
         if not at_edge or not axis.first <= code <= axis.last or np.median(gaps) > max(_SIDE, gaps[0]):
             continue
         if isinstance(parameter, FloatParameter | IntParameter):
-            if parameter.log and not upper and parameter.low <= (parameter.step or 0):
-                continue  # a log scale has no step below
+            if not upper and _starts_at_its_least(parameter):
+                continue
             edit = _wider(parameter, upper)
             span = f"{spelt(parameter.low)} to {spelt(parameter.high)}"
         else:
@@ -203,6 +203,12 @@ def _edges(table: Table, leaders: Indices) -> Iterator[Advice]:
         )
 
 
+def _starts_at_its_least(parameter: FloatParameter | IntParameter) -> bool:
+    """A rate seldom goes below 0 or a count below 1, and a log scale has no step below its first."""
+    is_count = isinstance(parameter, IntParameter) and parameter.low == 1
+    return parameter.low == 0 or is_count or (parameter.log and parameter.low <= (parameter.step or 0))
+
+
 def _wider(parameter: FloatParameter | IntParameter, upper: bool) -> str:
     """Half as wide again, or up to tenfold on a log scale, on the same steps and without crossing zero."""
     low, high, step = parameter.low, parameter.high, parameter.step
@@ -215,7 +221,7 @@ def _wider(parameter: FloatParameter | IntParameter, upper: bool) -> str:
         target = short
     if step and math.isfinite(target):
         target = low + step * (math.ceil if upper else math.floor)((target - low) / step)
-    if not math.isfinite(target) or (target * end <= 0 and (end or not upper)):
+    if not math.isfinite(target) or (end and target * end <= 0):
         return f"{'raise its high' if upper else 'lower its low'}"
     return f"set its {'high' if upper else 'low'} to {target:.12g}"
 

@@ -17,8 +17,7 @@ _NOISE = 0.3
 
 def prepare(now: Snapshot, metric: str) -> Callable[[], list[Advice]]:
     table = now.table
-    rows = table.encoding.to_rows(table.codes.copy())
-    inside = (np.abs(rows - 0.5) <= 0.5).all(axis=1)
+    rows, inside = table.placed()
     numbers = np.flatnonzero(table.has("state", "complete") & table.evidence & inside)
     losses, eligible = table.spec.objective[0].sign * table.metrics[numbers, 0], table.eligible[numbers]
     best = now.study.progress.best

@@ -65,6 +65,11 @@ class Table:
     def codes(self) -> Floats:
         return self._cells[: self.size, self._first_code :]
 
+    def placed(self) -> tuple[Floats, Mask]:
+        """Each trial's point in the unit cube, and whether today's space still holds it."""
+        rows = self.encoding.to_rows(self.codes)
+        return rows, np.asarray((np.abs(rows - 0.5) <= 0.5).all(axis=1))
+
     def has(self, column: str, *words: str) -> Mask:
         found = np.zeros(self.size, dtype=bool)
         for word in words:
