@@ -3,7 +3,7 @@
 import logging
 import threading
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self, SupportsFloat
@@ -29,12 +29,14 @@ def sendable(text: str) -> str:
 class RunningTrial:
     """In a `with` block, an exception is logged and fails the trial, and the loop goes on. Ctrl-C releases it."""
 
-    def __init__(self, study: "Study", assignment: Assignment, lease_seconds: float) -> None:
+    def __init__(
+        self, study: "Study", assignment: Assignment, lease_seconds: float, objectives: Callable[[], list[str]]
+    ) -> None:
         self.number, self.params, self.seed = assignment.number, assignment.params, assignment.seed
         self.attempt = assignment.attempt
         self.should_stop = False
         """True once the trial is stopped early, cancelled or finished elsewhere."""
-        self._study = study
+        self._study, self._objectives = study, objectives
         self._ended = threading.Event()
         threading.Thread(target=self._keep_lease, args=(lease_seconds / 4,), daemon=True).start()
 
@@ -63,7 +65,7 @@ class RunningTrial:
 
     def tell(self, result: Result) -> None:
         """Record the objective's value, a mapping of metrics, or a tuple of the objectives' values."""
-        told = read_result(result, lambda: [each.metric for each in self._study.info().spec.objective])
+        told = read_result(result, self._objectives)
         self._end(**{"metrics" if isinstance(told, dict) else "value": told})
 
     def fail(self, error: str) -> None:

@@ -5,6 +5,7 @@ import socket
 import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote
 
@@ -58,6 +59,7 @@ class Study:
         """Leased trials, one at a time, until the study is done. Leaving the loop releases the trial in hand."""
         host = socket.gethostname()
         worker = worker or f"{host}-{os.getpid()}-{uuid.uuid4().hex[:4]}"
+        objectives = cache(lambda: [each.metric for each in self.info().spec.objective])
         while True:
             reply = self.ask(worker=worker, host=host, lease_seconds=lease_seconds, wait_seconds=30)
             if reply.reason == "failing":
@@ -67,7 +69,7 @@ class Study:
             if reply.status == "done":
                 return
             for assignment in reply.trials:
-                trial = RunningTrial(self, assignment, lease_seconds)
+                trial = RunningTrial(self, assignment, lease_seconds, objectives)
                 try:
                     yield trial
                     trial.require_outcome()
