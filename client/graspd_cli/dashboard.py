@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, TextIO
 import typer
 
 from graspd.errors import GraspdError
+from graspd_cli import tuning
 from graspd_cli.options import Db, locate, study_name
 from graspd_cli.output import printable
 
@@ -89,7 +90,7 @@ def _serve(stack: ExitStack, database: str, port: int) -> "Client":
     import tempfile
 
     from graspd_server.embedded import open_database
-    from graspd_server.service import Settings, tune_process
+    from graspd_server.service import Settings
 
     if "://" not in database and not all(os.access(path, os.W_OK) for path in (database, Path(database).parent)):
         copy = Path(stack.enter_context(tempfile.TemporaryDirectory()), "copy.db")
@@ -98,7 +99,7 @@ def _serve(stack: ExitStack, database: str, port: int) -> "Client":
         print(f"{printable(database)} is read-only, so this is a copy: changes to it are not kept.", flush=True)
         database = str(copy)
     client = stack.enter_context(open_database(database, Settings(port=port)))
-    tune_process()
+    tuning.prepare_to_coordinate()
     return client
 
 

@@ -15,6 +15,7 @@ import typer
 
 from graspd import environment
 from graspd.errors import Conflict, GraspdError, Invalid, NotFound
+from graspd_cli import tuning
 from graspd_cli.dashboard import invitation, own_login_link
 from graspd_cli.options import Db, Json, connect, sqlite_path
 from graspd_cli.output import print_json, print_table
@@ -40,7 +41,7 @@ def serve(
     root_path: Annotated[str, typer.Option(metavar="/PREFIX", help="The path at which a proxy shows it.")] = "",
 ) -> None:
     """Run a coordinator. Its admin token is GRASPD_TOKEN, or else one that it makes and keeps."""
-    from graspd_server.service import Service, Settings, tune_process
+    from graspd_server.service import Service, Settings
     from graspd_server.store.engine import parse_url
 
     if tls_key and not tls_cert:
@@ -52,7 +53,7 @@ def serve(
     prefix = f"/{root_path.strip('/')}".rstrip("/")
     url = parse_url(db)
     service = Service(url, Settings(host, port, given, tls_cert, tls_key, prefix, register=True))
-    tune_process()
+    tuning.prepare_to_coordinate()
     print(f"Coordinator at {service.owner.url}", flush=True)
     print(invitation(sys.stdout, service.owner.url, lambda: own_login_link(service.owner, given, tls_cert)), flush=True)
     if not given:

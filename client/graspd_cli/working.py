@@ -1,6 +1,5 @@
 """Commands that run trials."""
 
-import gc
 import sys
 import time
 from contextlib import AbstractContextManager, closing
@@ -11,7 +10,7 @@ import typer
 
 from graspd import environment
 from graspd.errors import GraspdError, Invalid, Unavailable
-from graspd_cli import summary
+from graspd_cli import summary, tuning
 from graspd_cli import worker_options as shared
 from graspd_cli.dashboard import invitation, login_link
 from graspd_cli.options import Db, NewCommand, StudyFileArgument, is_study_file
@@ -65,7 +64,7 @@ def run(
             _introduce([job], plan)
             url, _ = client.connection.credentials()
             print(invitation(sys.stderr, url, lambda: login_link(client, study.name)), file=sys.stderr)
-            _resume_collecting()
+            tuning.resume_collecting()
             with shutdown.on_signals(), closing(Progress(study)) as progress:
                 pool.run(progress.settled, progress.tick)
         _raise_errors(pool)
@@ -119,7 +118,7 @@ def worker(
         ]
         pool = Pool(jobs, plan, limits, shutdown)
         _introduce(jobs, plan)
-        _resume_collecting()
+        tuning.resume_collecting()
         with shutdown.on_signals():
             pool.run(Journal(name_studies=len(jobs) > 1).settled)
     _raise_errors(pool)
@@ -135,15 +134,10 @@ def _coordinator(db: str | None, host: str, port: int) -> AbstractContextManager
     if db is None and environment.url():
         return Client()
     from graspd_server.embedded import open_database
-    from graspd_server.service import Settings, tune_process
+    from graspd_server.service import Settings
 
-    tune_process()
+    tuning.prepare_to_coordinate()
     return open_database(db or DEFAULT_DB, Settings(host, port, environment.token()))
-
-
-def _resume_collecting() -> None:
-    gc.freeze()
-    gc.set_threshold(20_000)
 
 
 def _await_coordinator(client: "Client", seconds: float) -> None:

@@ -1,15 +1,12 @@
 """Runs a coordinator on uvicorn, in a thread of this process."""
 
 import asyncio
-import gc
 import os
-import resource
 import socket
 import ssl
-import sys
 import threading
 from concurrent.futures import Future
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -139,18 +136,6 @@ class Service:
         self._server.should_exit = True
         self._thread.join()
         self._resources.close()
-
-
-def tune_process() -> None:
-    """Settings for a process that does nothing but coordinate."""
-    # A sampler's thread must give way to a heartbeat sooner than after the default 5 ms.
-    sys.setswitchinterval(0.0005)
-    gc.freeze()
-    gc.set_threshold(20_000)
-    # Each waiting worker holds a socket, and the usual limit is 1,024.
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 2**20), most))
 
 
 def _claim(stack: ExitStack, path: Path, label: str) -> Claim:

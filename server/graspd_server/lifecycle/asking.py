@@ -93,8 +93,7 @@ def _rule_out_imports(ledger: Ledger, seen: StudyRecord) -> None:
 
 
 def _empty_handed(ledger: Ledger) -> AskReply | None:
-    study = ledger.study
-    return None if status.available(study) or status.reruns_are_due(study) else status.refusal(study)
+    return None if status.has_work(ledger.study) else status.refusal(ledger.study)
 
 
 def _is_current(ledger: Ledger, seen: StudyRecord) -> bool:

@@ -30,9 +30,7 @@ class _Waiter:
 
 
 def _has_answers(study: StudyRecord) -> bool:
-    return (
-        status.available(study) > 0 or status.reruns_are_due(study) or status.refusal(study).reason not in _PARKED_FOR
-    )
+    return status.has_work(study) or status.refusal(study).reason not in _PARKED_FOR
 
 
 class Desk:

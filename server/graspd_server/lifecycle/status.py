@@ -76,6 +76,11 @@ def reruns_are_due(study: StudyRecord) -> bool:
     return is_idle(study) and not is_halted(study) and budget_left(study) > 0
 
 
+def has_work(study: StudyRecord) -> bool:
+    """An ask should not be refused."""
+    return available(study) > 0 or reruns_are_due(study)
+
+
 def state(study: StudyRecord) -> StudyState:
     if is_halted(study) or (is_idle(study) and not reruns_are_due(study)):
         return "done"

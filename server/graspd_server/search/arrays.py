@@ -7,10 +7,17 @@ Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
+HUGE = 1e100
+
 
 def into_cube(rows: Floats) -> Floats:
     """A clipped copy. On small arrays this takes a third of the time of np.clip."""
     return np.minimum(np.maximum(rows, 0.0), 1.0)
+
+
+def tamed(values: Floats) -> Floats:
+    """A copy that is clipped to leave room to subtract and square."""
+    return np.minimum(np.maximum(values, -HUGE), HUGE)
 
 
 def spread(count: int, limit: int) -> Indices:

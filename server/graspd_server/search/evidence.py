@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from graspd.spec import StudySpec
-from graspd_server.search.arrays import Floats, Indices, Mask, spread
+from graspd_server.search.arrays import HUGE, Floats, Indices, Mask, spread, tamed
 from graspd_server.search.history import History, State
 from graspd_server.search.pareto import pareto_mask
 
@@ -14,7 +14,6 @@ from graspd_server.search.pareto import pareto_mask
 _BEST, _RECENT, _OTHERS, _PENDING = 128, 128, 128, 128
 _CHANGES = 128  # how many changes pass before the parts are chosen again
 _UNDER_WAY = 0.2  # of the longest run; before that, a running trial's loss says too little
-_HUGE = 1e100  # leaves room to subtract and square
 
 
 @dataclass(frozen=True)
@@ -44,8 +43,7 @@ class Evidence:
             running &= ~sound
         told = sound | stopped if sound.any() else sound
         results, complete = numbers[told], complete[told]
-        losses = np.minimum(np.maximum(history.losses[results], -_HUGE), _HUGE)
-        excess = np.minimum(np.maximum(history.excess[results], -_HUGE), _HUGE)
+        losses, excess = tamed(history.losses[results]), tamed(history.excess[results])
         if not complete.all():
             losses = _guess_final(losses, complete, stopped[told])
             usual = np.median(excess[complete], axis=0) if complete.any() else 0.0
@@ -76,12 +74,12 @@ class Evidence:
         scores = self.losses[:, 0]
         if self.losses.shape[1] > 1:
             ideal, nadir = self.losses[self.front].min(axis=0), self.losses[self.front].max(axis=0)
-            scale = np.where(nadir > ideal, nadir - ideal, self.losses.std(axis=0)) + 1 / _HUGE
+            scale = np.where(nadir > ideal, nadir - ideal, self.losses.std(axis=0)) + 1 / HUGE
             gaps = ((self.losses - ideal) / scale + 0.05) / (rng.dirichlet(np.ones(len(ideal))) + 1e-3)
             scores = gaps.max(axis=1) + 0.2 * gaps.sum(axis=1)  # augmented Chebyshev
         if not self.excess.size or self.feasible.all():
             return scores
-        violation = (np.maximum(self.excess, 0) / (np.abs(self.excess).mean(axis=0) + 1 / _HUGE)).sum(axis=1)
+        violation = (np.maximum(self.excess, 0) / (np.abs(self.excess).mean(axis=0) + 1 / HUGE)).sum(axis=1)
         if not self.feasible.any():
             return np.asarray(violation)
         best, worst = scores[self.feasible].min(), scores[self.feasible].max()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graspd_server.search.arrays import Floats, Indices, spread
+from graspd_server.search.arrays import Floats, Indices, spread, tamed
 from graspd_server.search.encoding import Encoding
 from graspd_server.search.kernel import Kernel
 
@@ -32,7 +32,7 @@ def rank(encoding: Encoding, rows: Floats, losses: Floats) -> Ranking:
 
     kept, kernel = _sample(losses), Kernel(encoding)
     model = Surrogate([kernel])
-    model.update(kernel.embed(*encoding.snap(rows[kept])), losses[kept].clip(-1e100, 1e100), refit=True)
+    model.update(kernel.embed(*encoding.snap(rows[kept])), tamed(losses[kept]), refit=True)
     noise = model.posterior.noise / (model.targets.std() or 1.0)
     return Ranking(kept[model.posterior.fitted.argsort(kind="stable")], float(noise))
 
