@@ -67,6 +67,27 @@ def test_what_only_resembles_a_metric_is_not(parse, line):
     assert parse(line) == ({}, [])
 
 
+@pytest.mark.parametrize("score", ["last", "best"])
+@pytest.mark.parametrize(
+    "output",
+    [
+        "Train loss: 0.1 | Val loss: 0.31 | Test loss: 0.2\n",
+        "train loss=0.2\nvalidation loss=0.4\ntrain loss=0.1\nvalidation loss=0.31\ntest loss=0.2\n",
+        "[25]\tvalid_0's loss: 0.31\ttraining's loss: 0.1\n",
+        "Test loss: 0.31, training loss: 0.1\n",
+        "val loss: 0.4\nfinal loss: 0.31\n",
+        "val loss: 0.4\npretrain loss: 0.31\n",
+    ],
+)
+def test_a_name_that_is_printed_for_several_splits_means_the_validation_one(parse, output, score):
+    assert parse(output, objective="loss", run={"score": score})[0] == {"loss": 0.31}
+
+
+def test_a_split_can_be_named(parse):
+    found, _ = parse("train loss: 0.1, val loss: 0.31", objective="train loss", run={"metrics": ["loss"]})
+    assert found == {"train loss": 0.1, "loss": 0.31}
+
+
 def test_a_last_value_that_is_not_finite_is_the_result(parse):
     assert math.isnan(parse("val_loss=1\nval_loss=NaN\n")[0]["val_loss"])
 

@@ -1,8 +1,8 @@
-"""The cause of a crash, read from a program's last output."""
+"""The cause of a failure, read from a program's last output."""
 
 import pytest
 
-from graspd_worker.outcome import crash, oom_kills
+from graspd_worker.outcome import crash, oom_kills, result
 
 
 @pytest.mark.parametrize(
@@ -26,3 +26,16 @@ def test_under_torchrun_the_cause_is_that_of_the_rank_that_died(said, status, ca
     ended = crash(1, "\n".join(output), oom_kills())
     assert ended.cause == cause
     assert ended.error.endswith(error)
+
+
+@pytest.mark.parametrize(
+    ("output", "ending"),
+    [
+        ("Epoch 1: Train Loss: 0.1 | Val Loss: 0.8\nDone", "`Done`. Did you mean one of `Val Loss`, `Train Loss`?"),
+        ("[9]\tvalid_0's l2: 0.5\nDone", "Did you mean `valid_0's l2`?"),
+        ("{'eval_loss': 0.5}", "Did you mean `eval_loss`?"),
+        ("12:30:01 started", "its last line was `12:30:01 started`"),
+    ],
+)
+def test_a_missing_metric_comes_with_the_names_that_were_printed(output, ending):
+    assert result({}, ["val_loss"], output, returned=False).error.endswith(ending)

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from difflib import get_close_matches
 from typing import Any
 
 from graspd import limits
@@ -12,15 +13,23 @@ from graspd.errors import Invalid
 from graspd.runspec import RunSpec
 from graspd.spec import StudySpec
 from graspd_worker.numbering import WORD_START, Numbering
+from graspd_worker.splits import Splits
 
 Metrics = dict[str, float]
 
 # Neither 1,234 nor 0,31 is read as its first digits.
 _NUMBER = r"[-+]?(?:(?!\d+,\d)(?>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)|(?i:nan|inf(?:inity)?)\b)"
 _BETWEEN = r"""["']?[ \t]*[=:][ \t]*["']?(?:(?:tensor|[aA]rray|np\.float\d+)\(\[?)?"""
+_WORD = r"[^\W\d][\w/.@-]{0,60}+(?:'s)?"
+_ANY_PAIR = re.compile(f"{WORD_START}((?:{_WORD} )?{_WORD}){_BETWEEN}{_NUMBER}")
 _BORDER = r"[ \t]*+[|│]?[ \t]*+"
 _BAR_STYLES = (".2f", ".3f", ".4f", ".3g", ".4g")
 _LINE = re.compile(r"([^\r\n]+)(\r?\n|\r|)")
+
+
+def printed_names(text: str, like: str) -> list[str]:
+    """A few of the names that `text` gives a number, those most `like` a missing one first."""
+    return get_close_matches(like, set(_ANY_PAIR.findall(text)), cutoff=0)
 
 
 def is_name(text: str) -> bool:
@@ -74,23 +83,24 @@ class Syntax:
         """A quick look, which spares most of a flood of output the slower one."""
         return bool(self._custom) or any(name.rpartition("/")[2] in text for name in self._names)
 
-    def read(self, line: str) -> Metrics:
-        found = self._read_pairs(line)
+    def read(self, line: str, splits: Splits) -> Metrics:
+        found = self._read_pairs(line, splits)
         for match in self._custom.finditer(line) if self._custom else ():
             for name, group in self._groups.items():
                 with suppress(TypeError, ValueError):
                     found[name] = float(match[group])
         return found
 
-    def _read_pairs(self, line: str) -> Metrics:
+    def _read_pairs(self, line: str, splits: Splits) -> Metrics:
         if row := self._table_row.fullmatch(line):
             return {row[1]: float(row[2])}
         data = parse_json(line) if line.lstrip().startswith("{") else None
-        if not isinstance(data, dict):
-            return {name: float(number) for name, number in self._pair.findall(line)}
-        # A structured logger puts what was printed in one of its fields.
-        printed = self._pair.findall("\n".join(value for value in data.values() if isinstance(value, str)))
-        return {name: float(number) for name, number in (*printed, *numbers_in(data)) if name in self._names}
+        fields = {}
+        if isinstance(data, dict):
+            fields = {name: number for name, number in numbers_in(data) if name in self._names}
+            # A structured logger puts what was printed in one of its fields.
+            line = "\n".join(value for value in data.values() if isinstance(value, str))
+        return {pair[1]: float(pair[2]) for pair in filter(splits.accepts, self._pair.finditer(line))} | fields
 
 
 def _rounds_to(exact: float | None, shown: float) -> bool:
@@ -107,7 +117,7 @@ class Scorer:
         self._best: Metrics = {}
         self._drawn: Metrics = {}  # by a progress bar
         self._printed: Metrics = {}  # on plain lines, since the bar last changed
-        self._numbering = Numbering()
+        self._numbering, self._splits = Numbering(), Splits()
         self._reports_itself = False
 
     def read(self, text: str) -> None:
@@ -116,9 +126,16 @@ class Scorer:
             return
         for line, end in _LINE.findall(text):
             self._numbering.note_heading(line)
-            if self._syntax.may_matter(line) and (metrics := self._syntax.read(line)):
+            if self._syntax.may_matter(line) and (metrics := self.parse(line)):
                 is_bar = end == "\r" or "%|" in line or "━" in line
                 (self._take_bar if is_bar else self._take_line)(line, metrics)
+
+    def parse(self, line: str) -> Metrics:
+        ranks, objective = self._splits.ranks, self._syntax.objective.metric
+        before, metrics = ranks[objective], self._syntax.read(line, self._splits)
+        if 0 < before < ranks[objective]:
+            self._best, self._row = {}, {}  # or a training loss would pass for the best
+        return metrics
 
     def report(self, step: int, metrics: Metrics) -> None:
         """A step that the program numbers and sends itself. From then on, what it prints is only logged."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from graspd_worker.metrics import Metrics
+from graspd_worker.metrics import Metrics, printed_names
 
 Cause = Literal["error", "exit_code", "signal", "timeout", "out_of_memory", "no_metric"]
 
@@ -87,4 +87,6 @@ def result(metrics: Metrics, needed: list[str], tail: str, *, returned: bool) ->
     expected = " and ".join(f"`{name}=NUMBER`" for name in missing)
     last = tail.strip().rpartition("\n")[2][-200:]
     printed = f"its last line was `{last}`" if last else "it printed nothing"
-    return failure("no_metric", f"exit code 0 but no metric: expected {expected}, and {printed}")
+    others = ", ".join(f"`{name}`" for name in printed_names(tail, like=missing[0]) if name not in needed)
+    hint = f". Did you mean {'one of ' * (', ' in others)}{others}?" if others else ""
+    return failure("no_metric", f"exit code 0 but no metric: expected {expected}, and {printed}{hint}")

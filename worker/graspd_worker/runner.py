@@ -196,7 +196,7 @@ def _read_result(path: Path, syntax: Syntax, scorer: Scorer) -> Metrics | None:
     if isinstance(data, dict | float):
         rows = [dict(numbers_in(data)) if isinstance(data, dict) else {syntax.objective.metric: data}]
     else:
-        rows = list(map(syntax.read, text.splitlines()))
+        rows = list(map(scorer.parse, text.splitlines()))
     for row in rows:
         scorer.note(row)
     return scorer.result()
