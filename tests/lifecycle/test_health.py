@@ -52,6 +52,11 @@ def test_a_study_with_no_success_pauses_and_resuming_gives_the_trials_back(clien
     assert study.info().spent == 20
 
 
+def test_runs_that_end_well_without_the_metric_pause_it_sooner(client):
+    study = client.create_study(spec(max_trials=100))
+    assert [run(study, None, error="none", cause="no_metric") for _ in range(6)] == [None] * 5 + ["failing"]
+
+
 def test_a_slow_success_lifts_the_pause(client):
     study = client.create_study(spec())
     study.ask()

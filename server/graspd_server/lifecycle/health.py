@@ -52,7 +52,7 @@ def after_outcome(ledger: Ledger, trial: Trial, attempt: Attempt | None) -> None
         if progress.paused == "failing":
             progress.paused = None
         _retire_suspects(ledger)
-    elif _looks_broken(ledger):
+    elif _looks_broken(ledger, trial):
         progress.paused = progress.paused or "failing"
 
 
@@ -79,8 +79,10 @@ def _unexplained_failures(ledger: Ledger) -> int:
     return max(0, ledger.progress.failures - sum(ledger.progress.suspects.values()))
 
 
-def _looks_broken(ledger: Ledger) -> bool:
+def _looks_broken(ledger: Ledger, latest: Trial) -> bool:
     progress, (fewest, most) = ledger.progress, _PAUSE_FAILURES
+    if latest.cause == "no_metric":  # a misspelt name is the likely cause, and each such failure costs a whole run
+        most = fewest
     limit = min(most, max(fewest, (ledger.spec.max_trials or 2 * most) // 2)) << min(progress.second_chances, 30)
     return progress.failures >= limit and (_unexplained_failures(ledger) >= limit or not _others_running(ledger))
 
