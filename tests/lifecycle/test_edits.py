@@ -38,6 +38,15 @@ def test_budget_edits_apply_by_themselves_and_an_earlier_file_still_joins(client
         client.create_study(spec(max_trials=9, sampler="tpe"))
 
 
+def test_a_conflict_offers_apply_only_for_an_edit_that_it_would_take(client):
+    study = client.create_study(spec())
+    study.tell(study.ask().trials[0].number, error="no such metric")
+    with pytest.raises(SpecConflict, match=r"`graspd delete s`.*`graspd apply` refuses"):
+        client.create_study(spec(objective="loss"))
+    with pytest.raises(SpecConflict, match="`graspd apply` edits it"):
+        client.create_study(spec(sampler="tpe"))
+
+
 @pytest.mark.both_databases
 def test_an_edit_that_leaves_the_space_alone_applies_without_reading_the_history_again(client, monkeypatch):
     study = client.create_study(spec(max_trials=10))

@@ -59,20 +59,22 @@ def create(reader: Reader, spec: StudySpec) -> bool:
     study = reader.study(spec.name)
     if changes := difference(study.spec, spec):
         earlier = any(not difference(version, spec) for version in reader.spec_versions(study.id))
-        raise _conflict(study, changes, earlier_version=earlier)
+        raise _conflict(study, spec, changes, earlier_version=earlier)
     return False
 
 
-def _conflict(study: StudyRecord, changes: list[Change], *, earlier_version: bool) -> SpecConflict:
+def _conflict(study: StudyRecord, new: StudySpec, changes: list[Change], *, earlier_version: bool) -> SpecConflict:
     edits = [change.describe() for change in changes if change.key != "fingerprint"]
     if any(change.key == "fingerprint" and change.old for change in changes):
         edits.insert(0, "its `run` section changed, so pass --new-command if the results still compare")
     name, counts = study.spec.name, study.progress.counts
-    advice = "`graspd apply` edits it and keeps its trials; another name starts afresh"
+    afresh, in_place = "Another name starts afresh", "`graspd apply` edits it and keeps its trials"
     if counts.failed and not (counts.complete or counts.stopped or counts.running):
-        advice = f"Its trials have all failed: `graspd delete {name}` lets it start afresh, `graspd apply` keeps them"
+        afresh = f"Its trials have all failed, so `graspd delete {name}` lets it start afresh"
+    if study.progress.next_number and next(_changes_of_meaning(study.spec, new), None):
+        in_place = "`graspd apply` refuses this edit, as the stored trials would change meaning"
     return SpecConflict(
-        f"study {name} exists with another spec ({'; '.join(edits[:8])}). {advice}",
+        f"study {name} exists with another spec ({'; '.join(edits[:8])}). {afresh}; {in_place}",
         difference=[change.model_dump() for change in changes],
         earlier_version=earlier_version,
     )
@@ -86,7 +88,8 @@ def apply(ledger: Ledger, new: StudySpec, *, dry_run: bool, new_command: bool) -
         raise Conflict("the `run` section changed; pass --new-command if its results compare with the stored ones")
     rewrites = _touches_trials(old, new)
     if progress.next_number:
-        _check_meaning(old, new, keys)
+        if refusal := next(_changes_of_meaning(old, new), None):
+            raise refusal
         _check_reruns(ledger, new)
         if rewrites:
             for trial in ledger.scan():
@@ -124,14 +127,14 @@ def _touches_trials(old: StudySpec, new: StudySpec) -> bool:
     return shape(old) != shape(new)
 
 
-def _check_meaning(old: StudySpec, new: StudySpec, keys: set[str]) -> None:
-    if "objective" in keys:
-        raise _refusal("objective", "the stored trials were judged by the old one; start a new study from this one")
+def _changes_of_meaning(old: StudySpec, new: StudySpec) -> Iterator[Conflict]:
+    if old.objective != new.objective:
+        yield _refusal("objective", "the stored trials were judged by the old one; start a new study from this one")
     for name, parameter in old.space.items():
         if name not in new.space:
-            raise _refusal(f"space.{name}", "the stored results depend on it; narrow it to one value instead")
-        if new.space[name].type != parameter.type:
-            raise _refusal(f"space.{name}.type", f"the stored trials have it as {parameter.type}")
+            yield _refusal(f"space.{name}", "the stored results depend on it; narrow it to one value instead")
+        elif new.space[name].type != parameter.type:
+            yield _refusal(f"space.{name}.type", f"the stored trials have it as {parameter.type}")
 
 
 def _check_reruns(ledger: Ledger, new: StudySpec) -> None:
