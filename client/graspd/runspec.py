@@ -12,7 +12,9 @@ from graspd.fields import Duration, Flag, Keyword, Model, Name
 
 ArgsStyle = Literal["flags", "spaced", "plain", "hydra", "hydra_append", "hydra_force", "env", "none"]
 
-_SHELL_OPERATORS = {"&&", "||", "|", ";", "&", ">", ">>", "<", "2>", "2>&1", "&>"}
+# An operator as a word of its own, a redirection that starts a word, or a semicolon that ends one.
+_SHELL_OPERATOR = re.compile(r"(?<!\S)(?:(?:&&?|\|\|?|<)(?!\S)|[\d&]?>\S*)|;(?!\S)")
+_SHELL_BUILTINS = ("cd", "source", ".", "export")
 _QUOTED = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*"|\\.""", re.DOTALL)
 
 
@@ -34,9 +36,21 @@ def _split(command: Any) -> Any:
     if not isinstance(command, str):
         return command
     command = command.replace("\\\n", " ")
-    if operators := _SHELL_OPERATORS.intersection(_QUOTED.sub("_", command).split()):
-        raise ValueError(f"commands run without a shell, so `{min(operators)}` needs a script or sh -c '...'")
+    if operator := _SHELL_OPERATOR.search(_QUOTED.sub("_", command)):
+        raise _needs_shell(operator[0])
     return shlex.split(command)
+
+
+def _starts_with_program(words: list[str]) -> list[str]:
+    if words[0] in _SHELL_BUILTINS:
+        raise _needs_shell(words[0])
+    if variable := re.match(r"(\w+)=", words[0]):
+        raise ValueError(f"commands run without a shell, so set {variable[1]} under `run.env`")
+    return words
+
+
+def _needs_shell(word: str) -> ValueError:
+    return ValueError(f"commands run without a shell, so `{word}` needs a script or sh -c '...'")
 
 
 def _function(target: str) -> str:
@@ -61,7 +75,10 @@ def _variable(name: str) -> str:
 
 
 _Command = Annotated[
-    list[_Word], Field(min_length=1), BeforeValidator(_split, json_schema_input_type=str | list[_Word])
+    list[_Word],
+    Field(min_length=1),
+    AfterValidator(_starts_with_program),
+    BeforeValidator(_split, json_schema_input_type=str | list[_Word]),
 ]
 
 

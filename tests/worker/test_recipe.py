@@ -12,6 +12,7 @@ from graspd.errors import Invalid
 from graspd.runspec import RunSpec
 from graspd.validation import validate
 from graspd.wire import Assignment
+from graspd_worker import spelling
 from graspd_worker.recipe import Recipe
 from tests.support import spec
 
@@ -46,6 +47,7 @@ def launch(params=None, **run):
         ({"args": "hydra_force"}, "++lr=1e-05 ++use_bn=false ++text=null"),
         ({"args": "hydra", "command": "train opt.name={text}"}, "opt.name=null"),
         ({"args": "none"}, ""),
+        ({"args": "none", "command": r"train a;b a>b <s> '>' \; 'c;'"}, "a;b a>b <s> > ; c;"),
         ({"command": "train {trial.seed} {trial.number}", "args": "plain"}, "7 3 lr=1e-05 use_bn=False text=None"),
         ({"command": "train --rate={lr} {{lr}} ${HOME} '{print$1}'"}, "--rate=1e-05 {lr} ${HOME} {print$1}"),
     ],
@@ -108,6 +110,10 @@ def test_a_template_keeps_types_and_text(name, template, read, text):
         ({"command": "train --rate={rate}"}, "not a parameter"),
         ({"command": "train {config}"}, "need each other"),
         ({"command": "train | tee log"}, "without a shell"),
+        ({"command": "train {args}; test"}, "`;` needs a script"),
+        ({"command": "train 2>/dev/null"}, "`2>/dev/null` needs a script"),
+        ({"command": "source activate\ntrain"}, "`source` needs a script"),
+        ({"command": "CUDA_VISIBLE_DEVICES=0 train"}, "set CUDA_VISIBLE_DEVICES under `run.env`"),
         ({"command": "train 'a"}, "No closing quotation"),
         ({"command": None}, "nothing to run"),
         ({"command": None, "function": "train"}, "module:function"),
@@ -125,6 +131,37 @@ def test_what_would_break_every_trial_is_refused(run, message):
 
 def test_parameters_that_never_reach_the_program_are_known():
     assert recipe(command="train {lr} {text}").warnings == ["The command is never given use_bn, decay"]
+
+
+def test_a_variable_that_no_shell_fills_in_is_pointed_out():
+    (warning,) = recipe(command="train --data=$SCRATCH/x").warnings
+    assert "$SCRATCH" in warning
+    assert recipe(command="sh -c 'train --data=$SCRATCH/x {args}'").warnings == []
+
+
+def test_a_tilde_is_the_home_folder_in_the_command_but_not_in_a_value():
+    assert launch({"text": "~/b"}, command="train ~/a {text}").argv[1:] == [str(Path.home() / "a"), "~/b"]
+    assert recipe(cwd="~").cwd == Path.home().resolve()
+
+
+@pytest.mark.parametrize(
+    ("flag", "options", "run", "setting"),
+    [
+        ("--use-bn", {}, {}, "dashes: true"),
+        ("--use_bn", {"action": "store_true"}, {}, "booleans: switch"),
+        ("--use-bn", {"action": "store_true"}, {"dashes": True}, "booleans: switch"),
+        ("--hydra-help", {}, {}, "args: hydra"),
+        ("--use_bn", {"type": int}, {}, None),
+        ("--other", {}, {}, None),
+    ],
+)
+def test_a_refusal_by_argparse_leads_to_the_setting_that_mends_it(capsys, flag, options, run, setting):
+    parser, params = argparse.ArgumentParser(), {"use_bn": False}
+    parser.add_argument(flag, **options)
+    with pytest.raises(SystemExit):
+        parser.parse_args(spelling.arguments(params, RunSpec(**run)))
+    output = capsys.readouterr().err
+    assert spelling.likely_setting(params, RunSpec(**run), output.splitlines()[-1], output) == setting
 
 
 def test_the_fingerprint_follows_the_meaning():

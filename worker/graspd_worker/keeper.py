@@ -48,7 +48,10 @@ class Keeper:
                 start_new_session=True,
             )
         except OSError as error:
-            return {"error": f"{error.filename or request['argv'][0]}: {error.strerror}"}
+            program = request["argv"][0]
+            is_local = "/" not in program and os.path.isfile(os.path.join(request["cwd"], program))
+            hint = f"; write ./{program}, or put its interpreter first" * is_local
+            return {"error": f"{error.filename or program}: {error.strerror}{hint}"}
         except ValueError as error:
             return {"error": str(error)}
         finally:

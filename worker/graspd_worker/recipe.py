@@ -7,6 +7,7 @@ import shlex
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from os.path import expanduser
 from pathlib import Path
 
 from graspd.errors import Invalid
@@ -18,6 +19,7 @@ from graspd_worker import spelling
 
 # ${HOME} is left to the shell, and {{x}} is a literal {x}.
 _PLACEHOLDER = re.compile(r"(?<!\$)(?:\{(\{[^{}\n]+\})\}|\{([^{}\n]+)\})")
+_VARIABLE = re.compile(r"\$(?:[A-Z_][A-Z\d_]+|\{[A-Z_][A-Z\d_]+\})")
 _ALL_PARAMS = {"args", "params.json", "params.file"}
 _BUILT_IN = {*_ALL_PARAMS, "config", "python", "trial.number", "trial.seed", "trial.dir", "trial.result"}
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh"}
@@ -56,16 +58,16 @@ class Recipe:
 
     def __init__(self, run: RunSpec, spec: StudySpec, base: Path, cwd: Path | None = None) -> None:
         self.run = run
-        self.cwd = (cwd or base / run.cwd).resolve()
+        self.cwd = (cwd or base / expanduser(run.cwd)).resolve()
         self._space = spec.space
-        self._words = list(run.command or ())
+        self._words = [expanduser(word) if word.startswith("~/") else word for word in run.command or ()]
         if not (run.command or run.function):
             raise Invalid("there is nothing to run: give the study a `run` section, or put a command after --")
         if not self.cwd.is_dir():
             raise Invalid(f"run.cwd: {self.cwd} is not a directory")
         if run.score == "best" and len(spec.objective) > 1:
             raise Invalid("run.score: with several objectives no step is the best one")
-        self._template = _read_template(base / run.template) if run.template else ""
+        self._template = _read_template(base / expanduser(run.template)) if run.template else ""
         self._used = set(self._placeholders())
         if bool(run.template) != ("config" in self._used - self._space.keys()):
             raise Invalid("run.template and the placeholder {config}, which is the rendered file, need each other")
@@ -77,6 +79,9 @@ class Recipe:
         """What looks like a slip, though it may be meant."""
         if not passes_all and (unused := [name for name in self._space if name not in self._used]):
             self.warnings.append(f"The command is never given {', '.join(unused)}")
+        has_shell = any(Path(word).name in _SHELLS for word in self._words)
+        if not has_shell and (variable := _VARIABLE.search(" ".join(self._words))):
+            self.warnings.append(f"The command gets {variable[0]} as it is written; sh -c '...' would fill it in")
         if spec.confirm and run.command and "trial.seed" not in self._used:
             self.warnings.append(
                 "The command is never given {trial.seed}; under a fixed seed, confirm cannot spot luck"

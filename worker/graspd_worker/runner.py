@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 
-from graspd_worker import outcome
+from graspd_worker import outcome, spelling
 from graspd_worker.channel import Channel, Message
 from graspd_worker.flags import Bell, Shutdown
 from graspd_worker.metrics import Metrics, Scorer, Syntax, numbers_in, parse_json
@@ -64,6 +64,8 @@ class Runner:
             ended = _answered(answer, scorer, syntax)
         elif self._launcher.status or recipe.run.function:
             ended = outcome.crash(self._launcher.status or 0, transcript.tail, oom_kills)
+            if setting := spelling.likely_setting(launch.assignment.params, recipe.run, ended.error, transcript.tail):
+                ended.error += f" (try `{setting}` in the study's `run` section)"
         else:
             written = _read_result(launch.result, syntax, scorer) if _version(launch.result) != earlier_result else None
             if written is None and recipe.run.result:

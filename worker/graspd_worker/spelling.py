@@ -40,7 +40,7 @@ def arguments(params: Params, run: RunSpec) -> list[str]:
     """The words that `{args}` stands for."""
     words = []
     for name, value in params.items():
-        name = name.replace("_", "-") if run.dashes else name
+        name = _flag(name, run)
         if run.args in _HYDRA_PREFIXES:
             words.append(f"{_HYDRA_PREFIXES[run.args]}{name}={hydra(value)}")
         elif run.args == "plain":
@@ -50,6 +50,24 @@ def arguments(params: Params, run: RunSpec) -> list[str]:
         else:
             words += [f"--{name}", plain(value)] if run.args == "spaced" else [f"--{name}={plain(value)}"]
     return words
+
+
+def likely_setting(params: Params, run: RunSpec, error: str, output: str) -> str | None:
+    """The setting that would spell params as the program wants, going by how its parser refused them."""
+    refused = {name: value for name, value in params.items() if f"--{_flag(name, run)}" in error}
+    if refused and "--hydra-help" in output:
+        return "args: hydra"
+    if not run.dashes and any("_" in name and f"--{name.replace('_', '-')}" in output for name in refused):
+        return "dashes: true"
+    # The words of argparse and of Click.
+    takes_no_value = re.search("ignored explicit argument|does not take a value", error)
+    if takes_no_value and any(isinstance(value, bool) for value in refused.values()):
+        return "booleans: switch"
+    return None
+
+
+def _flag(name: str, run: RunSpec) -> str:
+    return name.replace("_", "-") if run.dashes else name
 
 
 def in_shell(text: str, before: str) -> str:
