@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
-from typing import Any
+from contextlib import AbstractContextManager, suppress
+from typing import Any, SupportsFloat
 
 from graspd.client import Client, read_spec
 from graspd.errors import Conflict, Invalid
-from graspd.running import Result
+from graspd.objective import Stopped, invoke, read_result, takes_trial
+from graspd.running import Result, RunningTrial
 from graspd.study import Study
 from graspd.wire import Trial
 
@@ -23,7 +24,7 @@ def open(db: str | os.PathLike[str] | None = None) -> AbstractContextManager[Cli
 
 
 def minimize(
-    function: Callable[[dict[str, Any]], Result],
+    function: Callable[..., Result | None],
     space: Mapping[str, Any],
     *,
     max_trials: int | None = 100,
@@ -33,22 +34,48 @@ def minimize(
 ) -> Trial:
     """Call `function` on one dict of params after another, and return the best trial.
 
+    A function with a second argument, `trial`, can read its `number` and `seed` and `report` steps.
     `settings` are other keys of a study file. With `db` the study is kept, and the same call resumes it.
     """
     spec = read_spec({"name": name, "space": space, "max_trials": max_trials, **settings})
     if len(spec.objective) > 1:
         raise Invalid("objective: several objectives have no one best trial; use graspd.open() and study.pareto()")
+    if spec.early_stopping and not takes_trial(function):
+        raise Invalid("early_stopping: the function needs a second argument, `trial`, to call trial.report(step, ...)")
     with open(db) as client:
         study = client.create_study(spec, revert=True)
         study.resume()
         try:
             for trial in study.loop(lease_seconds=_LEASE_SECONDS):
-                with trial:
-                    trial.tell(function(trial.params))
+                with trial, suppress(Stopped):
+                    trial.tell(_evaluate(function, trial, spec.objective[0].metric))
         except Conflict:
             if study.info().reason != "failing":
                 raise
         return _result(study)
+
+
+class _Reporter:
+    """The `trial` that a function gets, as it does from a worker."""
+
+    def __init__(self, trial: RunningTrial) -> None:
+        self.number, self.seed, self._trial = trial.number, trial.seed, trial
+        self.latest: dict[str, SupportsFloat] = {}
+
+    def report(self, step: int, **metrics: SupportsFloat) -> None:
+        self.latest |= metrics
+        if self._trial.report(step, **metrics):
+            raise Stopped
+
+
+def _evaluate(function: Callable[..., Result | None], trial: RunningTrial, objective: str) -> Result:
+    """What the function returns, on top of what it last reported."""
+    reporter = _Reporter(trial)
+    returned = invoke(function, trial.params, reporter)
+    if returned is None and reporter.latest:
+        return reporter.latest
+    told = read_result(returned, lambda: [objective])
+    return {**reporter.latest, **(told if isinstance(told, dict) else {objective: told})}
 
 
 def _result(study: Study) -> Trial:

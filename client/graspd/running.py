@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, SupportsFloat
 
 from graspd import limits
 from graspd.errors import Conflict, GraspdError, Unavailable
-from graspd.measures import read_result
+from graspd.objective import read_result
 from graspd.wire import Assignment
 
 if TYPE_CHECKING:

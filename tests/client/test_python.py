@@ -52,6 +52,28 @@ def test_minimize_says_why_when_every_call_fails(caplog):
     assert len(caplog.records) == 10
 
 
+@pytest.mark.parametrize("returns", [True, False])
+def test_minimize_stops_poor_calls_early(returns):
+    finished = {}
+
+    def train(params, trial):
+        for epoch in range(1, 21):
+            trial.report(epoch, loss=params["x"] + 1 / epoch, size=1)
+        finished[trial.number] = trial.seed
+        return np.array([params["x"]]) if returns else None
+
+    settings = {"objective": "loss", "constraints": ["size <= 1"], "sampler": "random", "seed": 1}
+    best = graspd.minimize(train, LINE, max_trials=15, early_stopping="asha", **settings)
+    assert len(finished) < 10
+    assert finished[best.number] == best.seed
+    assert best.value == best.params["x"] + (0 if returns else 1 / 20)
+
+
+def test_minimize_refuses_early_stopping_for_a_function_that_cannot_report():
+    with pytest.raises(graspd.Invalid, match="second argument, `trial`"):
+        graspd.minimize(lambda p: p["x"], LINE, early_stopping="asha")
+
+
 def test_minimize_leaves_the_functions_blas_threads_alone():
     def threads(params):
         return -min(each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas")

@@ -6,14 +6,15 @@ import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
-from graspd_worker.function_host import load, takes_trial
+from graspd.objective import invoke
+from graspd_worker.function_host import load
 
 
 def call(target: str, params: str, seed: str = "0") -> None:
     function = load(target)
     with tempfile.TemporaryDirectory() as directory:
         trial = SimpleNamespace(number=0, seed=int(seed), dir=Path(directory), report=lambda *_, **__: None)
-        print(function(json.loads(params), **({"trial": trial} if takes_trial(function) else {})))
+        print(invoke(function, json.loads(params), trial))
 
 
 if __name__ == "__main__":

@@ -9,7 +9,6 @@ import functools
 import gc
 import importlib
 import importlib.util
-import inspect
 import os
 import signal
 import socket
@@ -22,13 +21,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, SupportsFloat
 
-from graspd.measures import read_result
+from graspd.objective import Stopped, invoke, read_result
 from graspd_worker import family
 from graspd_worker.channel import Channel, Message
-
-
-class Stopped(BaseException):
-    """Unwinds an objective that is stopped early. `except Exception` lets it through."""
 
 
 class Trial:
@@ -81,7 +76,7 @@ def _import_file(path: Path) -> Any:
 def _call(function: Callable[..., Any], request: Message, trial: Trial) -> Message:
     params = request["params"]
     try:
-        result = function(params, trial=trial) if takes_trial(function) else function(params)
+        result = invoke(function, params, trial)
     except Stopped:
         return {"stopped": True}
     except BaseException as error:
@@ -90,13 +85,6 @@ def _call(function: Callable[..., Any], request: Message, trial: Trial) -> Messa
         return {"result": None if result is None else read_result(result, lambda: request["objectives"])}
     except TypeError as error:
         return {"error": str(error), "cause": "no_metric"}
-
-
-def takes_trial(function: Callable[..., Any]) -> bool:
-    try:
-        return "trial" in list(inspect.signature(function).parameters)[1:]
-    except ValueError:  # a built-in with no signature
-        return False
 
 
 def _explain(error: BaseException) -> str:

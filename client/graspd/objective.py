@@ -1,9 +1,25 @@
-"""The numbers in what a user's function returns. It imports nothing heavy, as each trial's process loads it."""
+"""Calls a user's function and reads what it returns. It imports nothing heavy, as each trial's process loads it."""
 
+import inspect
 import math
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+
+
+class Stopped(BaseException):
+    """Unwinds an objective that is stopped early. `except Exception` lets it through."""
+
+
+def takes_trial(function: Callable[..., Any]) -> bool:
+    try:
+        return "trial" in list(inspect.signature(function).parameters)[1:]
+    except ValueError:  # a built-in with no signature
+        return False
+
+
+def invoke(function: Callable[..., Any], params: dict[str, Any], trial: object) -> Any:
+    return function(params, trial=trial) if takes_trial(function) else function(params)
 
 
 def read_result(result: Any, objectives: Callable[[], Sequence[str]]) -> float | dict[str, float]:
@@ -28,7 +44,9 @@ def _named(values: Any, names: Sequence[str]) -> Any:
 
 def _number(value: Any) -> float | None:
     try:
-        return None if isinstance(value, str | bytes | bool) else float(value)
+        if isinstance(value, str | bytes | bool):
+            return None
+        return float(value.item() if hasattr(value, "item") else value)  # float() refuses an array of one number
     except OverflowError:
         return math.inf
     except (TypeError, ValueError, RuntimeError):  # the last is PyTorch's, for a tensor of several numbers
