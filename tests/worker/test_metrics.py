@@ -34,6 +34,11 @@ def parse(tmp_path):
         "val_loss=0.31",
         "val_loss: 0.31",
         "val_loss = 3.1E-1.",
+        "val_loss = 0.31D+00",
+        "val_loss: 0.31ms",
+        "val_loss: 0.31MB",
+        "val_loss: tensor([0.3100])",
+        "val_loss: tf.Tensor(0.31, shape=(), dtype=float32)",
         "5/5 - 0s - loss: 9.0 - val_loss: 0.3100 - lr: 0.1",
         '{"val_loss": 0.31, "train": {"val_loss": 9}}',
         '{"level": "info", "message": "val_loss=0.31"}',
@@ -57,6 +62,10 @@ def test_a_metric_is_found(parse, line):
         "--val_loss=1",
         "val_loss: information",
         "val_loss=0,31",
+        "val_loss=0:01:23",
+        "val_loss=1_000",
+        "val_loss=1.234.567",
+        "val_loss: tensor([0.9, 0.5])",
         "val_loss 3",
         "0.31",
         "| val_loss | 0.31 | 0.4 |",
@@ -81,6 +90,12 @@ def test_what_only_resembles_a_metric_is_not(parse, line):
 )
 def test_a_name_that_is_printed_for_several_splits_means_the_validation_one(parse, output, score):
     assert parse(output, objective="loss", run={"score": score})[0] == {"loss": 0.31}
+
+
+@pytest.mark.parametrize(("size", "value"), [("850K", 850e3), ("1.2M", 1.2e6), ("1.3B", 1.3e9), ("2k", 2e3)])
+@pytest.mark.parametrize("line", ["val_loss: %s, more", '{"val_loss": "%s"}', "| val_loss | %s |"])
+def test_a_shortened_size_is_read_in_full(parse, line, size, value):
+    assert parse(line % size)[0] == {"val_loss": value}
 
 
 def test_a_split_can_be_named(parse):

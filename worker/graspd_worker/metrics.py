@@ -13,15 +13,14 @@ from graspd.errors import Invalid
 from graspd.runspec import RunSpec
 from graspd.spec import StudySpec
 from graspd_worker.numbering import WORD_START, Numbering
+from graspd_worker.numerals import NUMBER, read_number
 from graspd_worker.splits import Splits
 
 Metrics = dict[str, float]
 
-# Neither 1,234 nor 0,31 is read as its first digits.
-_NUMBER = r"[-+]?(?:(?!\d+,\d)(?>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)|(?i:nan|inf(?:inity)?)\b)"
-_BETWEEN = r"""["']?[ \t]*[=:][ \t]*["']?(?:(?:tensor|[aA]rray|np\.float\d+)\(\[?)?"""
+_BETWEEN = r"""["']?[ \t]*[=:][ \t]*["']?(?:(?:tensor|tf\.Tensor|[aA]rray|np\.float\d+)\((?:\[(?=[^\s,]{1,40}\]))?)?"""
 _WORD = r"[^\W\d][\w/.@-]{0,60}+(?:'s)?"
-_ANY_PAIR = re.compile(f"{WORD_START}((?:{_WORD} )?{_WORD}){_BETWEEN}{_NUMBER}")
+_ANY_PAIR = re.compile(f"{WORD_START}((?:{_WORD} )?{_WORD}){_BETWEEN}{NUMBER}")
 _BORDER = r"[ \t]*+[|│]?[ \t]*+"
 _BAR_STYLES = (".2f", ".3f", ".4f", ".3g", ".4g")
 _LINE = re.compile(r"([^\r\n]+)(\r?\n|\r|)")
@@ -41,8 +40,10 @@ def numbers_in(data: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
     for key, value in data.items():
         if isinstance(value, dict):
             yield from numbers_in(value, f"{prefix}{key}/")
-        elif isinstance(value, float) or (isinstance(value, str) and re.fullmatch(_NUMBER, value)):
-            yield prefix + key, float(value)
+        elif isinstance(value, float):
+            yield prefix + key, value
+        elif isinstance(value, str) and re.fullmatch(NUMBER, value):
+            yield prefix + key, read_number(value)
 
 
 def parse_json(text: str) -> Any:
@@ -67,8 +68,8 @@ class Syntax:
             self._groups = dict(groups) if self.objective.metric in groups else {**groups, **self._unnamed_group()}
             self._names = [name for name in self._names if name not in self._groups]
         names = "|".join(map(re.escape, self._names)) or "(?!)"
-        self._pair = re.compile(f"{WORD_START}({names}){_BETWEEN}({_NUMBER})")
-        self._table_row = re.compile(rf"{_BORDER}({names})(?:[ \t]*[|│]|  |\t)[ \t]*+({_NUMBER}){_BORDER}")
+        self._pair = re.compile(f"{WORD_START}({names}){_BETWEEN}({NUMBER})")
+        self._table_row = re.compile(rf"{_BORDER}({names})(?:[ \t]*[|│]|  |\t)[ \t]*+({NUMBER}){_BORDER}")
 
     def _unnamed_group(self) -> dict[str, int]:
         """The first group with no name is the objective."""
@@ -93,14 +94,14 @@ class Syntax:
 
     def _read_pairs(self, line: str, splits: Splits) -> Metrics:
         if row := self._table_row.fullmatch(line):
-            return {row[1]: float(row[2])}
+            return {row[1]: read_number(row[2])}
         data = parse_json(line) if line.lstrip().startswith("{") else None
         fields = {}
         if isinstance(data, dict):
             fields = {name: number for name, number in numbers_in(data) if name in self._names}
             # A structured logger puts what was printed in one of its fields.
             line = "\n".join(value for value in data.values() if isinstance(value, str))
-        return {pair[1]: float(pair[2]) for pair in filter(splits.accepts, self._pair.finditer(line))} | fields
+        return {pair[1]: read_number(pair[2]) for pair in filter(splits.accepts, self._pair.finditer(line))} | fields
 
 
 def _rounds_to(exact: float | None, shown: float) -> bool:
