@@ -176,5 +176,6 @@ def test_a_proxy_in_the_environment_is_not_used_for_loopback(url, monkeypatch):
 
 
 def test_the_client_and_the_command_load_no_heavy_library():
-    code = "import sys, graspd.client, graspd_cli.main; print({'numpy', 'fastapi', 'sqlalchemy'} & set(sys.modules))"
+    heavy = {"numpy", "fastapi", "sqlalchemy", "rich"}
+    code = f"import sys, graspd_cli.main, graspd.client; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
