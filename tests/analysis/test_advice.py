@@ -176,6 +176,15 @@ def test_early_stopping_with_nothing_to_judge(client, steps, min_step, advised):
     assert bool(of_kind(study, "no_steps")) == advised
 
 
+def test_early_stopping_on_steps_that_lack_the_objective(client):
+    study = client.create_study(spec(early_stopping="asha", max_trials=3))
+    for trial in study:
+        for step in range(1, 5):
+            trial.report(step, loss=1)
+        trial.tell(trial.number)
+    assert of_kind(study, "no_steps")
+
+
 @pytest.mark.parametrize(("values", "advised"), [([1] * 5, True), ([1] * 4, False), ([1] * 5 + [2], False)])
 def test_results_that_ignore_the_params(client, values, advised):
     results = iter(values)

@@ -52,7 +52,7 @@ def check(reader: Reader, study: StudyRecord, usual_seconds: float | None) -> It
         yield _failing(reader, study)
     if retired := excerpts.retired_workers(reader, study.id):
         yield _retired(study, retired)
-    yield from _no_steps(study)
+    yield from _no_steps(reader, study)
     if status.state(study) != "running":
         return
     if not (progress.counts.running and (progress.unleased or progress.leased_until >= study.now)):
@@ -73,12 +73,13 @@ def check(reader: Reader, study: StudyRecord, usual_seconds: float | None) -> It
             )
 
 
-def _no_steps(study: StudyRecord) -> Iterator[Advice]:
+def _no_steps(reader: Reader, study: StudyRecord) -> Iterator[Advice]:
     rule, progress = study.spec.early_stopping, study.progress
     if rule is None or progress.successes < 3 or progress.counts.stopped:
         return
     first = max(rule.min_step, pacing.first_step(study))
-    if progress.furthest_step <= first:
+    # Steps that carry only other metrics reach no rung.
+    if progress.furthest_step <= first or not excerpts.has_rungs(reader, study.id):
         metric = study.spec.objective[0].metric
         yield Advice(
             kind="no_steps",

@@ -8,7 +8,7 @@ from sqlalchemy import Select, bindparam, func, select
 
 from graspd.wire import Worker
 from graspd_server.store.reader import NUMBERED, Reader
-from graspd_server.store.tables import steps, trials, workers
+from graspd_server.store.tables import rungs, steps, trials, workers
 
 CURVE_POINTS = 60
 
@@ -17,6 +17,7 @@ _OF_TRIAL = (steps.c.study_id == bindparam("study")) & (steps.c.number == bindpa
 _STEPS = select(steps.c.step, steps.c.metrics).where(_OF_TRIAL).order_by(steps.c.step)
 _FIRST_STEPS = _STEPS.limit(2 * CURVE_POINTS + 1)
 _LAST_STEP = select(func.max(steps.c.step)).where(_OF_TRIAL)
+_ANY_RUNG = select(rungs.c.rung).where(rungs.c.study_id == bindparam("study")).limit(1)
 # Quotes inside a name are escaped, so only the key itself matches.
 _RETIRED = (
     select(workers.c.document)
@@ -28,6 +29,10 @@ _RETIRED = (
 
 def retired_workers(reader: Reader, study: int) -> list[Worker]:
     return [Worker.model_validate_json(text) for text in reader.connection.scalars(_RETIRED, {"study": study})]
+
+
+def has_rungs(reader: Reader, study: int) -> bool:
+    return reader.connection.scalar(_ANY_RUNG, {"study": study}) is not None
 
 
 def documents(reader: Reader, study: int, numbers: Collection[int]) -> list[str]:
