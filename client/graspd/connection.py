@@ -1,6 +1,7 @@
 """HTTP calls to a coordinator: credentials, retries, and problems raised as exceptions."""
 
 import logging
+import os
 import ssl
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,7 +26,7 @@ LONGEST_PAUSE = 5.0
 
 
 class Connection:
-    """Safe to share between threads."""
+    """Safe to share between threads, and to pass to another process."""
 
     def __init__(
         self,
@@ -45,13 +46,25 @@ class Connection:
             raise Invalid("the token must be printable ASCII")
         self._url, self._token, self._owner_file = url, token, owner_file
         self._retry_seconds, self._timeout = retry_seconds, timeout
-        self._answered = False
-        self._http = httpx.Client(
-            transport=transport,
+        self._answered, self._transport = False, transport
+        self._by_process = {os.getpid(): self._open()}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_by_process": {}}
+
+    @property
+    def _http(self) -> httpx.Client:
+        """Forked processes that shared a socket would read each other's replies."""
+        return self._by_process.get(os.getpid()) or self._by_process.setdefault(os.getpid(), self._open())
+
+    def _open(self) -> httpx.Client:
+        url = self._url
+        return httpx.Client(
+            transport=self._transport,
             verify=_trusted(load=url is None or url.startswith("https")),
             limits=httpx.Limits(max_connections=None, keepalive_expiry=_KEEP_ALIVE_SECONDS),
             # A proxy named in the environment must not see the token of a coordinator next door.
-            trust_env=url is not None and token is not None and httpx.URL(url).host not in LOOPBACK,
+            trust_env=url is not None and self._token is not None and httpx.URL(url).host not in LOOPBACK,
         )
 
     def close(self) -> None:

@@ -2,17 +2,18 @@
 
 import asyncio
 import logging
+import os
 import threading
 from collections.abc import Coroutine, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import httpx
 from sqlalchemy import URL
 
 from graspd.client import Client
-from graspd.errors import GraspdError
+from graspd.errors import GraspdError, Invalid
 from graspd.owner import live_owner, owner_file
 from graspd_server.api.app import create_app
 from graspd_server.lifecycle.coordinator import Coordinator
@@ -23,6 +24,8 @@ from graspd_server.store.tokens import new_secret
 
 T = TypeVar("T")
 log = logging.getLogger("graspd")
+
+_UNSHARED = "other processes cannot reach a study that is held in memory; give it a file, as in graspd.open('my.db')"
 
 
 @contextmanager
@@ -86,7 +89,7 @@ class _InProcess(httpx.BaseTransport):
     """Carries requests to a coordinator with no socket. It has its own event loop, as a notebook's is taken."""
 
     def __init__(self, url: URL, read_only: bool) -> None:
-        self.secret = new_secret()
+        self.secret, self._pid = new_secret(), os.getpid()
         self._coordinator = Coordinator(Database(open_engine(url, read_only=read_only)))
         self._app = httpx.ASGITransport(create_app(self._coordinator, [self.secret]))
         self._loop = asyncio.new_event_loop()
@@ -96,7 +99,12 @@ class _InProcess(httpx.BaseTransport):
             None if read_only else asyncio.run_coroutine_threadsafe(self._coordinator.keep_sweeping(), self._loop)
         )
 
+    def __reduce__(self) -> NoReturn:
+        raise Invalid(_UNSHARED)
+
     def handle_request(self, request: httpx.Request) -> httpx.Response:
+        if os.getpid() != self._pid:  # the loop's thread did not come along
+            raise Invalid(_UNSHARED)
         return self._wait_for(self._send(request))
 
     def close(self) -> None:

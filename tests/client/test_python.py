@@ -1,6 +1,9 @@
 import asyncio
+import multiprocessing
+import pickle
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from types import SimpleNamespace
 
@@ -81,6 +84,37 @@ def test_minimize_leaves_the_functions_blas_threads_alone():
     graspd.minimize(threads, LINE, max_trials=1)
     with threadpool_limits(2):
         assert graspd.minimize(threads, LINE, max_trials=3).value == -2
+
+
+def test_minimize_runs_in_several_threads_at_once():
+    def search(seed):
+        return graspd.minimize(lambda p: p["x"], LINE, max_trials=3, sampler="random", seed=seed).value
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(search, range(4))) == list(map(search, range(4)))
+
+
+def tell_x(study):
+    for trial in study:
+        trial.tell(trial.params["x"])
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("pickled", [False, True])
+def test_a_study_can_be_passed_to_other_processes(client, pickled):
+    study = client.create_study(spec(max_trials=100))
+    passed = pickle.loads(pickle.dumps(study)) if pickled else study
+    children = [multiprocessing.get_context("fork").Process(target=tell_x, args=[passed], daemon=True) for _ in "abc"]
+    for child in children:
+        child.start()
+    eventually(lambda: not any(child.is_alive() for child in children))
+    assert [child.exitcode for child in children] == [0] * 3
+    assert [trial.value == trial.params["x"] for trial in study.trials()] == [True] * 100
+
+
+def test_a_study_in_memory_cannot_leave_its_process():
+    with graspd.open() as client, pytest.raises(graspd.Invalid, match="give it a file"):
+        pickle.dumps(client.create_study(spec()))
 
 
 def test_when_the_owner_of_a_file_leaves_another_user_of_it_takes_over():

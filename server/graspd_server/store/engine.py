@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import threading
 from contextlib import closing
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from graspd_server.store.tables import metadata
 SCHEMA_VERSION = "0001"
 VERSION_TABLE = "graspd_version"
 _MIGRATION_LOCK = int.from_bytes(b"graspd")
+_ALEMBIC = threading.Lock()  # it keeps the connection that it is migrating in a global
 
 _POSTGRES_SETTINGS = {
     "synchronous_commit": "on",
@@ -134,7 +136,8 @@ def _migrate(connection: Connection) -> None:
 
     settings = config.Config(attributes={"connection": connection, "version_table": VERSION_TABLE})
     settings.set_main_option("script_location", "graspd_migrations:")
-    command.upgrade(settings, "head")
+    with _ALEMBIC:
+        command.upgrade(settings, "head")
 
 
 def copy_sqlite(connection: Connection, target: Path) -> None:
