@@ -52,7 +52,8 @@ class Launcher:
         for reader, writer in zip(readers, writers, strict=True):
             os.close(writer)
             os.set_blocking(reader, False)
-        self._streams = {reader: index for index, reader in enumerate(readers)}
+        # Where both hold output, its order is lost. stdout is read last, as a result tends to follow the log.
+        self._streams = {readers[1]: 1, readers[0]: 0}
         self.status = None
 
     def stop(self, seconds: float) -> None:
@@ -66,7 +67,7 @@ class Launcher:
             for file in (*self._streams, self._channel.fileno(), *others):
                 selector.register(file, selectors.EVENT_READ)
             ready = {key.fd for key, _ in selector.select(timeout)}
-        for reader in ready & self._streams.keys():
+        for reader in [each for each in self._streams if each in ready]:
             self._read(reader, sink)
         if self._channel.fileno() in ready:
             self._end(sink)
