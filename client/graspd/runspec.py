@@ -45,7 +45,8 @@ def _starts_with_program(words: list[str]) -> list[str]:
     if words[0] in _SHELL_BUILTINS:
         raise _needs_shell(words[0])
     if variable := re.match(r"(\w+)=", words[0]):
-        raise ValueError(f"commands run without a shell, so set {variable[1]} under `run.env`")
+        place = "for graspd, which shares those out" if variable[1] == "CUDA_VISIBLE_DEVICES" else "under `run.env`"
+        raise ValueError(f"commands run without a shell, so set {variable[1]} {place}")
     return words
 
 

@@ -113,7 +113,8 @@ def test_a_template_keeps_types_and_text(name, template, read, text):
         ({"command": "train {args}; test"}, "`;` needs a script"),
         ({"command": "train 2>/dev/null"}, "`2>/dev/null` needs a script"),
         ({"command": "source activate\ntrain"}, "`source` needs a script"),
-        ({"command": "CUDA_VISIBLE_DEVICES=0 train"}, "set CUDA_VISIBLE_DEVICES under `run.env`"),
+        ({"command": "CUDA_VISIBLE_DEVICES=0 train"}, "set CUDA_VISIBLE_DEVICES for graspd"),
+        ({"command": "EPOCHS=3 train"}, "set EPOCHS under `run.env`"),
         ({"command": "train 'a"}, "No closing quotation"),
         ({"command": None}, "nothing to run"),
         ({"command": None, "function": "train"}, "module:function"),
@@ -137,6 +138,11 @@ def test_a_variable_that_no_shell_fills_in_is_pointed_out():
     (warning,) = recipe(command="train --data=$SCRATCH/x").warnings
     assert "$SCRATCH" in warning
     assert recipe(command="sh -c 'train --data=$SCRATCH/x {args}'").warnings == []
+
+
+def test_a_gpu_that_every_slot_would_get_is_pointed_out():
+    (warning,) = recipe(env={"CUDA_VISIBLE_DEVICES": 0}).warnings
+    assert "the same GPUs" in warning
 
 
 def test_a_tilde_is_the_home_folder_in_the_command_but_not_in_a_value():

@@ -75,17 +75,19 @@ class Recipe:
         if not passes_all and not self._used & self._space.keys():
             self._words.append("{args}")
             passes_all = True
-        self.warnings: list[str] = []
+        self.warnings = list(self._slips(spec, passes_all=bool(passes_all)))
+
+    def _slips(self, spec: StudySpec, *, passes_all: bool) -> Iterator[str]:
         """What looks like a slip, though it may be meant."""
         if not passes_all and (unused := [name for name in self._space if name not in self._used]):
-            self.warnings.append(f"The command is never given {', '.join(unused)}")
+            yield f"The command is never given {', '.join(unused)}"
         has_shell = any(Path(word).name in _SHELLS for word in self._words)
         if not has_shell and (variable := _VARIABLE.search(" ".join(self._words))):
-            self.warnings.append(f"The command gets {variable[0]} as it is written; sh -c '...' would fill it in")
-        if spec.confirm and run.command and "trial.seed" not in self._used:
-            self.warnings.append(
-                "The command is never given {trial.seed}; under a fixed seed, confirm cannot spot luck"
-            )
+            yield f"The command gets {variable[0]} as it is written; sh -c '...' would fill it in"
+        if self.run.env.get("CUDA_VISIBLE_DEVICES"):
+            yield "run.env gives every trial the same GPUs; set CUDA_VISIBLE_DEVICES for graspd, which shares those out"
+        if spec.confirm and self.run.command and "trial.seed" not in self._used:
+            yield "The command is never given {trial.seed}; under a fixed seed, confirm cannot spot luck"
 
     def launch(self, assignment: Assignment, study: Path) -> Launch:
         run, params, number = self.run, assignment.params, assignment.number
