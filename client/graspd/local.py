@@ -7,7 +7,7 @@ from typing import Any, SupportsFloat
 
 from graspd.client import Client, read_spec
 from graspd.errors import Conflict, Invalid
-from graspd.objective import Stopped, invoke, read_result, takes_trial
+from graspd.objective import Stopped, check_signature, invoke, read_result, takes_trial
 from graspd.running import Result, RunningTrial
 from graspd.study import Study
 from graspd.wire import Trial
@@ -40,6 +40,7 @@ def minimize(
     spec = read_spec({"name": name, "space": space, "max_trials": max_trials, **settings})
     if len(spec.objective) > 1:
         raise Invalid("objective: several objectives have no one best trial; use graspd.open() and study.pareto()")
+    check_signature(function)
     if spec.early_stopping and not takes_trial(function):
         raise Invalid("early_stopping: the function needs a second argument, `trial`, to call trial.report(step, ...)")
     with open(db) as client:

@@ -4,7 +4,10 @@ import inspect
 import math
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
+
+from graspd.errors import Invalid
 
 
 class Stopped(BaseException):
@@ -20,6 +23,16 @@ def takes_trial(function: Callable[..., Any]) -> bool:
 
 def invoke(function: Callable[..., Any], params: dict[str, Any], trial: object) -> Any:
     return function(params, trial=trial) if takes_trial(function) else function(params)
+
+
+def check_signature(function: Callable[..., Any]) -> None:
+    with suppress(ValueError):  # a built-in with no signature
+        signature = inspect.signature(function, follow_wrapped=False)
+        try:
+            signature.bind({}, **({"trial": None} if takes_trial(function) else {}))
+        except TypeError:
+            wanted = "one dict of params and, if it likes, a second argument named `trial`"
+            raise Invalid(f"the function takes {signature}, but must take {wanted}") from None
 
 
 def read_result(result: Any, objectives: Callable[[], Sequence[str]]) -> float | dict[str, float]:

@@ -77,6 +77,12 @@ def test_minimize_refuses_early_stopping_for_a_function_that_cannot_report():
         graspd.minimize(lambda p: p["x"], LINE, early_stopping="asha")
 
 
+@pytest.mark.parametrize("function", [lambda: 1, lambda x, y: 1, lambda **params: 1])
+def test_minimize_says_what_a_function_must_take(function):
+    with pytest.raises(graspd.Invalid, match="must take one dict of params"):
+        graspd.minimize(function, LINE)
+
+
 def test_minimize_leaves_the_functions_blas_threads_alone():
     def threads(params):
         return -min(each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas")

@@ -29,6 +29,7 @@ def test_a_function_stays_loaded_until_it_fails(client):
     assert len({trial.value for trial in trials[1::2]}) == 5
     assert trials[0].metrics["seed"] == trials[0].seed
     assert trials[4].error == "RuntimeError: CUDA error: device-side assert triggered"
+    assert study.trial(4).log.count("  File ") == 1
     assert study.trial(1).log == "in trial 1"
 
 
@@ -136,3 +137,14 @@ def test_a_tuple_gives_the_objectives_in_their_order(client):
     plain, named, long = client.study("s").trials()
     assert plain.metrics == named.metrics == {"a": 1, "b": 2}
     assert long.error == "the result is (1, 2, 3), not one number for each objective: a, b"
+
+
+def test_each_trial_starts_in_the_studys_folder(client):
+    script = """
+        def objective(params, trial):
+            found = Path("s_job.py").exists()
+            os.chdir(trial.dir)
+            return int(found)
+    """
+    run_pool(client, write_study(script, function=True, max_trials=2), 1, Limits())
+    assert [trial.value for trial in client.study("s").trials()] == [1, 1]

@@ -17,13 +17,16 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import chdir, suppress
 from pathlib import Path
 from typing import Any, SupportsFloat
 
-from graspd.objective import Stopped, invoke, read_result
+from graspd.objective import Stopped, check_signature, invoke, read_result
 from graspd_worker import family
 from graspd_worker.channel import Channel, Message
+
+
+_OWN_FRAMES = ("importlib", "_frozen_importlib", "__main__", "graspd.objective")
 
 
 class Trial:
@@ -55,6 +58,7 @@ def load(target: str) -> Callable[..., Any]:
     function: Any = functools.reduce(getattr, name.split("."), module)
     if not callable(function):
         raise TypeError(f"{name} is not a function")
+    check_signature(function)
     return function  # type: ignore[no-any-return]
 
 
@@ -76,7 +80,8 @@ def _import_file(path: Path) -> Any:
 def _call(function: Callable[..., Any], request: Message, trial: Trial) -> Message:
     params = request["params"]
     try:
-        result = invoke(function, params, trial)
+        with chdir("."):  # a function that moves to its trial's folder must not leave the next trial there
+            result = invoke(function, params, trial)
     except Stopped:
         return {"stopped": True}
     except BaseException as error:
@@ -90,7 +95,7 @@ def _call(function: Callable[..., Any], request: Message, trial: Trial) -> Messa
 def _explain(error: BaseException) -> str:
     """Logs the user's part of the traceback, and returns its last line."""
     trace = error.__traceback__
-    while trace and trace.tb_frame.f_globals["__name__"].startswith(("importlib", "_frozen_importlib", "__main__")):
+    while trace and trace.tb_frame.f_globals["__name__"].startswith(_OWN_FRAMES):
         trace = trace.tb_next
     traceback.print_exception(type(error), error, trace)
     return f"{type(error).__name__}: {error}".strip(": ").partition("\n")[0]
