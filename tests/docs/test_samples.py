@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import ROOT
+from tests.support import ROOT, preloaded
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(\w+) *(.*?)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -44,6 +44,8 @@ def test_the_samples_run(page, request):
         request.getfixturevalue("url")
     shutil.copytree(ROOT / "examples", "examples", ignore=shutil.ignore_patterns("graspd*", "node_modules"))
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    if page.name != "quickstart.md":  # one page tests the installed command itself
+        path = f"{preloaded.command().parent}{os.pathsep}{path}"
     with open("output", "w") as output:
         shell = subprocess.Popen(
             ["bash", "-euxo", "pipefail", "-c", script_of(page)],

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import httpx
 
+from tests.support import preloaded
+
 ROOT = Path(__file__).parents[2]
 TOKEN = "test-token"
 GRASPD = [sys.executable, "-m", "graspd_cli"]
@@ -50,7 +52,8 @@ def free_port():
 
 def graspd(*arguments, ok=True, **options):
     """Run the command, and check that it succeeds or, if not `ok`, fails with no traceback."""
-    done = subprocess.run([*GRASPD, *map(str, arguments)], capture_output=True, text=True, timeout=150, **options)
+    words = [preloaded.command(), *map(str, arguments)]
+    done = subprocess.run(words, capture_output=True, text=True, timeout=150, **options)
     assert (done.returncode == 0) == ok, done.stdout + done.stderr
     assert ok or "Traceback" not in done.stderr, done.stderr
     return done

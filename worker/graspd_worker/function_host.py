@@ -25,7 +25,6 @@ from graspd.objective import Stopped, check_signature, invoke, read_result
 from graspd_worker import family
 from graspd_worker.channel import Channel, Message
 
-
 _OWN_FRAMES = ("importlib", "_frozen_importlib", "__main__", "graspd.objective")
 
 
