@@ -16,6 +16,11 @@ from graspd_cli.trials import Numbers, split_pairs
 
 commands = typer.Typer()
 
+_TrialNumber = Annotated[int, typer.Argument(metavar="TRIAL", help="The number that ask gave.")]
+_Measured = typer.Argument(metavar="VALUE | METRIC=VALUE...", help="The objective, or each metric.")
+# Unknown options are let through so that a negative value is not taken for one.
+_TAKES_NUMBERS = {"ignore_unknown_options": True}
+
 _EXIT_STATUS = {"done": 3, "wait": 4}
 _WAITING_FOR = {
     "paused": "the study is paused",
@@ -59,31 +64,54 @@ def ask(
         print(trial.model_dump_json() if as_json else "\n".join(lines))
 
 
-# Unknown options are let through so that a negative value is not taken for one.
-@commands.command(context_settings={"ignore_unknown_options": True})
+@commands.command(context_settings=_TAKES_NUMBERS)
+def report(
+    name: StudyArgument,
+    number: _TrialNumber,
+    step: Annotated[int, typer.Argument(metavar="STEP", min=0, help="Such as the epoch.")],
+    result: Annotated[list[str], _Measured],
+    db: Db = None,
+) -> None:
+    """Record a step of a running trial. Exits with 3 if the trial is to stop, as under early_stopping."""
+    told = _read(result)
+    with open_study(name, db) as study:
+        if not (attempts := study.trial(number).attempts):
+            raise Conflict(f"trial {number} has not been handed out; `graspd ask` does that")
+        metrics = told if isinstance(told, dict) else {study.info().spec.objective[0].metric: told}
+        if study.heartbeat(number, attempt=attempts[-1].id, step=step, metrics=metrics).action == "stop":
+            trial = study.trial(number)
+            print(printable(": ".join(filter(None, [f"Trial {number} is {trial.state}", trial.stop_reason]))))
+            raise typer.Exit(_EXIT_STATUS["done"])
+    print(f"Trial {number} goes on")
+
+
+@commands.command(context_settings=_TAKES_NUMBERS)
 def tell(
     name: StudyArgument,
-    number: Annotated[int, typer.Argument(metavar="TRIAL", help="The number that ask gave.")],
-    result: Annotated[
-        list[str] | None, typer.Argument(metavar="VALUE | METRIC=VALUE...", help="The objective, or each metric.")
-    ] = None,
+    number: _TrialNumber,
+    result: Annotated[list[str] | None, _Measured] = None,
     error: Annotated[str | None, typer.Option(metavar="TEXT", help="It failed, for this reason.")] = None,
     db: Db = None,
 ) -> None:
     """Record a trial's result, or its failure."""
-    words = result or []
-    if unknown := [word for word in words if word.startswith("--")]:
-        raise Invalid(f"there is no option {unknown[0]}; give the value itself, METRIC=VALUE or --error")
-    if bool(words) == (error is not None):
+    told = _read(result or [])
+    if bool(result) == (error is not None):
         raise Invalid("give either a result or --error")
-    value = _number(words[0]) if len(words) == 1 and "=" not in words[0] else None
-    metrics = {key: _number(text) for key, text in split_pairs(words)} if words and value is None else None
     with open_study(name, db) as study:
+        value, metrics = (None, told or None) if isinstance(told, dict) else (told, None)
         trial = study.tell(number, value, metrics=metrics, error=error)
         info = study.info()
     outcome = printable(trial.error or "") if trial.state == "failed" else summary.result_of(trial, info)
     is_best = info.best and info.best.number == number
     print(f"Trial {number} is {trial.state}: {outcome}" + (", the best so far" if is_best else ""))
+
+
+def _read(words: list[str]) -> float | dict[str, float]:
+    if unknown := [word for word in words if word.startswith("--")]:
+        raise Invalid(f"there is no option {unknown[0]}; give the value itself, or METRIC=VALUE")
+    if len(words) == 1 and "=" not in words[0]:
+        return _number(words[0])
+    return {key: _number(text) for key, text in split_pairs(words)}
 
 
 def _number(text: str) -> float:

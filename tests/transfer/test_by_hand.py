@@ -1,4 +1,4 @@
-"""`graspd init`, the schema, `graspd ask` and `graspd tell`."""
+"""`graspd init`, the schema, `graspd ask`, `graspd report` and `graspd tell`."""
 
 import json
 import re
@@ -64,6 +64,19 @@ def test_ask_exits_with_the_reason_when_there_is_no_trial(client, cli):
     assert cli("tell", "s", 1, "--error", "it cracked").stdout == "Trial 1 is failed: it cracked\n"
     done = cli("ask", "--wait", status=3)
     assert (done.stdout, "its budget is spent" in done.stderr) == ("", True)
+
+
+def test_report_exits_with_3_when_a_trial_is_stopped_early(client, cli):
+    study = client.create_study(spec(objective="loss", early_stopping="asha"))
+    study.ask(count=2)
+    for step in range(1, 5):
+        assert cli("report", "s", 0, step, -1).stdout == "Trial 0 goes on\n"
+    cli("report", "s", 1, 1, "loss=5", "ms=2")
+    assert "Trial 1 is stopped: asha: loss was 4 at step 3" in cli("report", "s", 1, 3, 4, status=3).stdout
+    assert study.trial(1).metrics == {"loss": 4, "ms": 2}
+    study.add([{"params": {"x": 0.5}}])
+    with pytest.raises(Conflict, match="not been handed out"):
+        cli("report", "s", 2, 1, 1)
 
 
 @pytest.mark.parametrize("words", [[], ["0,5"], ["1", "2"], ["1", "--error", "x"], ["--vlaue=1"], ["other=1"]])
