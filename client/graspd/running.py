@@ -74,7 +74,7 @@ class RunningTrial:
     def require_outcome(self) -> None:
         """Fail it if the code that ran it has moved on without telling, or it would be handed out for ever."""
         if not (self._ended.is_set() or self.should_stop):
-            self._end(error="it ended without trial.tell()", cause="no_metric")
+            self._end(error="it ended without trial.tell(); a loop holds one trial at a time", cause="no_metric")
 
     def release(self) -> None:
         """Give the trial back, unless it has an outcome. If this does not get through, the lease runs out."""

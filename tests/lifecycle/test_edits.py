@@ -193,6 +193,12 @@ def test_a_study_starts_from_the_results_of_another_that_fit(client):
     assert (second.best.params, second.info().spent, second.info().counts.failed) == ({"x": 0.25, "c": "b"}, 0, 1)
 
 
+def test_a_study_in_which_nothing_succeeded_passes_no_failure_on(client):
+    broken = client.create_study(spec(name="broken"))
+    broken.tell(broken.ask().trials[0].number, error="command not found")
+    assert client.create_study(spec()).start_from("broken").numbers == []
+
+
 @pytest.mark.both_databases
 def test_excluding_a_bogus_best_reopens_a_study_that_it_ended(client):
     study = client.create_study(spec(stop={"target": 0}))

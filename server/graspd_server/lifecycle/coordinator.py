@@ -101,6 +101,8 @@ class Coordinator:
             trials = [Trial.model_validate_json(document) for document in page]
             entries += filter(None, map(curating.as_import, trials))
             after = trials[-1].number
+        if all(entry.metrics is None for entry in entries):  # a broken study says nothing about the space
+            entries = []
         return await self.write(name, partial(curating.add, entries=entries, skip_misfits=True))
 
     async def sweep(self) -> None:
