@@ -98,6 +98,10 @@ def test_a_shortened_size_is_read_in_full(parse, line, size, value):
     assert parse(line % size)[0] == {"val_loss": value}
 
 
+def test_a_word_before_a_name_that_says_its_split_is_no_label(parse):
+    assert parse("eval val_loss=0.4\nafter training val_loss=0.31\n")[0] == {"val_loss": 0.31}
+
+
 def test_a_split_can_be_named(parse):
     found, _ = parse("train loss: 0.1, val loss: 0.31", objective="train loss", run={"metrics": ["loss"]})
     assert found == {"train loss": 0.1, "loss": 0.31}
