@@ -1,5 +1,6 @@
 """Studies that run inside this process."""
 
+import logging
 import os
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, suppress
@@ -11,6 +12,8 @@ from graspd.objective import Stopped, check_signature, invoke, read_result, take
 from graspd.running import Result, RunningTrial
 from graspd.study import Study
 from graspd.wire import Trial
+
+log = logging.getLogger("graspd")
 
 # Short, since after a kill the next run waits this long for the trial that was running.
 _LEASE_SECONDS = 10
@@ -45,7 +48,8 @@ def minimize(
         raise Invalid("early_stopping: the function needs a second argument, `trial`, to call trial.report(step, ...)")
     with open(db) as client:
         study = client.create_study(spec, revert=True)
-        study.resume()
+        if spent := study.resume().spent:
+            log.warning("resuming study %s after %d trials; for another function, pass another `name`", name, spent)
         try:
             for trial in study.loop(lease_seconds=_LEASE_SECONDS):
                 with trial, suppress(Stopped):

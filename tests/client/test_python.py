@@ -34,7 +34,7 @@ def test_minimize_works_where_an_event_loop_already_runs():
     assert asyncio.run(notebook_cell()).value > 0.5
 
 
-def test_minimize_resumes_after_ctrl_c_with_the_interrupted_trial():
+def test_minimize_resumes_after_ctrl_c_with_the_interrupted_trial(caplog):
     calls = []
 
     def function(params):
@@ -47,6 +47,7 @@ def test_minimize_resumes_after_ctrl_c_with_the_interrupted_trial():
         graspd.minimize(function, LINE, max_trials=5, db="kept.db")
     assert graspd.minimize(function, LINE, max_trials=5, db="kept.db").value == min(p["x"] for p in calls)
     assert (len(calls), calls[2]) == (6, calls[3])
+    assert [message[:38] for message in caplog.messages] == ["resuming study minimize after 3 trials"]
 
 
 def test_minimize_says_why_when_every_call_fails(caplog):
