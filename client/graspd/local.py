@@ -65,10 +65,10 @@ class _Reporter:
 
     def __init__(self, trial: RunningTrial) -> None:
         self.number, self.seed, self._trial = trial.number, trial.seed, trial
-        self.latest: dict[str, SupportsFloat] = {}
+        self.latest: dict[str, float] = {}
 
     def report(self, step: int, **metrics: SupportsFloat) -> None:
-        self.latest |= metrics
+        self.latest |= {name: float(value) for name, value in metrics.items()}
         if self._trial.report(step, **metrics):
             raise Stopped
 
