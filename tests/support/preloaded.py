@@ -57,6 +57,9 @@ def take_over(stand_in):
     for number, stream in enumerate(socket.recv_fds(stand_in, 1, 3)[1]):
         os.dup2(stream, number)
         os.close(stream)
+    # The old objects remember what kind of file they were on.
+    sys.stdin, sys.stdout = os.fdopen(0, closefd=False), os.fdopen(1, "w", closefd=False)
+    sys.stderr = os.fdopen(2, "w", buffering=1, errors="backslashreplace", closefd=False)
     sys.argv[:], folder, environment = json.loads(stand_in.makefile().readline())
     os.chdir(folder)
     os.environ.clear()
