@@ -1,14 +1,11 @@
 """Programs as trials: what goes in, what comes out, and how they fail."""
 
 import json
-import os
-from contextlib import closing
 from pathlib import Path
 
 import psutil
 import pytest
 
-from graspd_worker.process import Launcher
 from tests.support import eventually, graspd
 from tests.worker.support import attempts, is_gone, noted, write_study
 
@@ -16,7 +13,7 @@ from tests.worker.support import attempts, is_gone, noted, write_study
 def test_each_failure_carries_its_cause_and_its_log(client):
     script = """
         how = sys.argv[1].partition("=")[2]
-        print("about to", how)
+        print(f"about to {how}")
         if how == "ok":
             print("value=1")
         elif how == "nan":
@@ -45,16 +42,6 @@ def test_each_failure_carries_its_cause_and_its_log(client):
         shown = graspd("logs", "s", trials["exit"].number, "--trials-dir", place).stdout
         assert "failed (exit_code)" in shown
         assert shown.count("about to exit") == 1
-
-
-def test_a_result_on_stdout_is_read_after_the_log_line_just_before_it():
-    pieces = []
-    with closing(Launcher(os.environ, grace=1)) as launcher:
-        launcher.start(["sh", "-c", "echo log >&2; echo result; touch printed"], {}, Path.cwd())
-        noted("printed")
-        while launcher.status is None:
-            launcher.pump(lambda _, data: pieces.append(data))
-    assert pieces == [b"log\n", b"result\n"]
 
 
 def test_the_metric_is_found_in_a_flood_with_bounded_memory(client, start):

@@ -13,7 +13,7 @@ from tests.support import spec
 
 @pytest.fixture
 def parse(tmp_path):
-    """The result and the steps of output that comes in these pieces, each text or (stream, bytes)."""
+    """The result and the steps of output that comes in these pieces, each text on stdout or (stdout, stderr)."""
 
     def parse(*pieces, run=None, **settings):
         steps = []
@@ -21,7 +21,7 @@ def parse(tmp_path):
         scorer = Scorer(syntax, lambda step, metrics: steps.append((step, metrics.get("val_loss"))))
         transcript = Transcript(tmp_path / "log", "test", scorer.read)
         for piece in pieces:
-            transcript.write(*(piece if isinstance(piece, tuple) else (0, piece.encode())))
+            transcript.write(*(piece if isinstance(piece, tuple) else (piece.encode(), b"")))
         transcript.close()
         return scorer.result(), steps
 
@@ -112,7 +112,12 @@ def test_a_last_value_that_is_not_finite_is_the_result(parse):
 
 
 def test_lines_are_joined_across_pieces_but_not_across_streams(parse):
-    assert parse("val_lo", (1, b"45it"), "ss=-4.2", (1, b"7"), "e-07\n")[0] == {"val_loss": -4.2e-07}
+    assert parse("val_lo", (b"", b"45it"), "ss=-4.2", (b"", b"7"), "e-07\n")[0] == {"val_loss": -4.2e-07}
+
+
+def test_of_two_streams_read_at_once_stdout_has_the_result_and_stderr_ends_the_log(parse, tmp_path):
+    assert parse((b"val_loss=0.31\n", b"val_loss=9\n"))[0] == {"val_loss": 0.31}
+    assert (tmp_path / "log").read_text().endswith("val_loss=0.31\nval_loss=9\n")
 
 
 def test_an_endless_line_takes_bounded_memory_and_keeps_its_metric(parse):

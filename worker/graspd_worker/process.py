@@ -8,6 +8,7 @@ import subprocess
 import sys
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from graspd.errors import GraspdError
@@ -18,8 +19,8 @@ _CHUNK = 65_536
 # A pipe holds 1 MiB at most. The bound is for a process that goes on writing.
 _CHUNKS_IN_A_PIPE = 16
 
-Sink = Callable[[int, bytes], None]
-"""Takes a piece of stream 0 (stdout) or 1 (stderr)."""
+Sink = Callable[[bytes, bytes], None]
+"""Takes what stdout and stderr held at one moment."""
 
 
 class CannotStart(GraspdError):
@@ -52,8 +53,7 @@ class Launcher:
         for reader, writer in zip(readers, writers, strict=True):
             os.close(writer)
             os.set_blocking(reader, False)
-        # Where both hold output, its order is lost. stdout is read last, as a result tends to follow the log.
-        self._streams = {readers[1]: 1, readers[0]: 0}
+        self._streams = {reader: index for index, reader in enumerate(readers)}
         self.status = None
 
     def stop(self, seconds: float) -> None:
@@ -67,18 +67,17 @@ class Launcher:
             for file in (*self._streams, self._channel.fileno(), *others):
                 selector.register(file, selectors.EVENT_READ)
             ready = {key.fd for key, _ in selector.select(timeout)}
-        for reader in [each for each in self._streams if each in ready]:
-            self._read(reader, sink)
+        if ready & self._streams.keys():
+            self._read(sink)
         if self._channel.fileno() in ready:
             self._end(sink)
         return ready
 
     def drain(self, sink: Sink) -> None:
         """Pass on all that has been written so far."""
-        for reader in list(self._streams):
-            for _ in range(_CHUNKS_IN_A_PIPE):
-                if not self._read(reader, sink):
-                    break
+        for _ in range(_CHUNKS_IN_A_PIPE):
+            if not self._read(sink):
+                break
 
     def processes(self) -> set[int]:
         found = family.descendants(self._keeper.pid) if self._keeper else set()
@@ -105,17 +104,17 @@ class Launcher:
                 start_new_session=True,
             )
 
-    def _read(self, reader: int, sink: Sink) -> bool:
-        try:
-            data = os.read(reader, _CHUNK)
-        except BlockingIOError:
-            return False
-        if data:
-            sink(self._streams[reader], data)
-        else:
-            del self._streams[reader]
-            os.close(reader)
-        return bool(data)
+    def _read(self, sink: Sink) -> bool:
+        pieces = [b"", b""]
+        for reader, index in list(self._streams.items()):
+            with suppress(BlockingIOError):
+                pieces[index] = os.read(reader, _CHUNK)
+                if not pieces[index]:
+                    del self._streams[reader]
+                    os.close(reader)
+        if any(pieces):
+            sink(*pieces)
+        return any(pieces)
 
     def _end(self, sink: Sink) -> None:
         answer = self._channel.receive()

@@ -33,9 +33,15 @@ class Transcript:
         self._log(b"\n" if self._file.tell() else b"")  # the last attempt may have ended in mid-line
         self._log(f"--- {time.strftime('%F %T')} {heading}\n".encode(errors="replace"))
 
-    def write(self, stream: int, data: bytes) -> None:
-        self._log(data)
-        self._tail = (self._tail + data)[-_TAIL_BYTES:]
+    def write(self, stdout: bytes, stderr: bytes) -> None:
+        """Which came first is not known. An error tends to follow the output, and a result the log."""
+        self._log(stdout + stderr)
+        self._tail = (self._tail + stdout + stderr)[-_TAIL_BYTES:]
+        for stream, data in ((1, stderr), (0, stdout)):
+            if data:
+                self._pass_on(stream, data)
+
+    def _pass_on(self, stream: int, data: bytes) -> None:
         data = self._unfinished[stream] + data
         # A final \r may be the first half of \r\n.
         end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
