@@ -6,8 +6,9 @@ from pathlib import Path
 import psutil
 import pytest
 
+from graspd_worker.pool import Limits
 from tests.support import eventually, graspd
-from tests.worker.support import attempts, is_gone, noted, write_study
+from tests.worker.support import attempts, is_gone, noted, run_pool, write_study
 
 
 def test_each_failure_carries_its_cause_and_its_log(client):
@@ -42,6 +43,17 @@ def test_each_failure_carries_its_cause_and_its_log(client):
         shown = graspd("logs", "s", trials["exit"].number, "--trials-dir", place).stdout
         assert "failed (exit_code)" in shown
         assert shown.count("about to exit") == 1
+
+
+@pytest.mark.parametrize(
+    ("second", "recorded"),
+    [("1.2s", False), ("1m30s", False), ("1.2 s", False), ("800 ms", True), ("800 s=3", True), ("800 steps", True)],
+)
+def test_a_result_in_another_unit_is_not_recorded(client, second, recorded):
+    script = f"""print("value=" + ["900ms", "{second}"][int(os.environ["GRASPD_TRIAL_NUMBER"])])"""
+    (job,) = run_pool(client, write_study(script, max_trials=2), 1, Limits()).jobs
+    assert [trial.value for trial in client.study("s").trials()] == [900, 800 if recorded else None]
+    assert ("printed in ms and then in" in str(job.error)) != recorded
 
 
 def test_the_metric_is_found_in_a_flood_with_bounded_memory(client, start):

@@ -63,6 +63,7 @@ class Job:
         self.closed = False
         self.error: GraspdError | None = None
         self.failed = 0
+        self._units: dict[str, str] = {}
         self.durations: deque[float] = deque(maxlen=_DURATIONS_KEPT)
         self.ask_seconds: deque[float] = deque([0.0], maxlen=_DURATIONS_KEPT)
         # The scheduler's, under its lock:
@@ -81,6 +82,12 @@ class Job:
         """Now and then, and whenever a trial's directory has been used before, see that the study is as we know it."""
         if time.monotonic() > self._fresh_until or (self.directory / str(trial.number)).exists():
             self.refresh()
+
+    def check_units(self, units: dict[str, str]) -> None:
+        """Or 1.2s would beat 900ms. Another worker may have begun with the other unit, so it cannot convert them."""
+        for name, unit in units.items():
+            if (first := self._units.setdefault(name, unit)) != unit:
+                raise Invalid(f"{name} was printed in {first} and then in {unit}; have the program keep to one unit")
 
     def refresh(self) -> None:
         self._fresh_until = time.monotonic() + _FRESH_SECONDS

@@ -13,7 +13,7 @@ from graspd.errors import Invalid
 from graspd.runspec import RunSpec
 from graspd.spec import StudySpec
 from graspd_worker.numbering import WORD_START, Numbering
-from graspd_worker.numerals import NUMBER, read_number
+from graspd_worker.numerals import NUMBER, read_number, unit_after
 from graspd_worker.splits import Splits
 
 Metrics = dict[str, float]
@@ -84,15 +84,16 @@ class Syntax:
         """A quick look, which spares most of a flood of output the slower one."""
         return bool(self._custom) or any(name.rpartition("/")[2] in text for name in self._names)
 
-    def read(self, line: str, splits: Splits) -> Metrics:
-        found = self._read_pairs(line, splits)
+    def read(self, line: str, take: Callable[[re.Match[str]], bool]) -> Metrics:
+        """`take` is asked about each `name=value`."""
+        found = self._read_pairs(line, take)
         for match in self._custom.finditer(line) if self._custom else ():
             for name, group in self._groups.items():
                 with suppress(TypeError, ValueError):
                     found[name] = float(match[group])
         return found
 
-    def _read_pairs(self, line: str, splits: Splits) -> Metrics:
+    def _read_pairs(self, line: str, take: Callable[[re.Match[str]], bool]) -> Metrics:
         if row := self._table_row.fullmatch(line):
             return {row[1]: read_number(row[2])}
         data = parse_json(line) if line.lstrip().startswith("{") else None
@@ -101,7 +102,7 @@ class Syntax:
             fields = {name: number for name, number in numbers_in(data) if name in self._names}
             # A structured logger puts what was printed in one of its fields.
             line = "\n".join(value for value in data.values() if isinstance(value, str))
-        return {pair[1]: read_number(pair[2]) for pair in filter(splits.accepts, self._pair.finditer(line))} | fields
+        return {pair[1]: read_number(pair[2]) for pair in filter(take, self._pair.finditer(line))} | fields
 
 
 def _rounds_to(exact: float | None, shown: float) -> bool:
@@ -120,6 +121,8 @@ class Scorer:
         self._printed: Metrics = {}  # on plain lines, since the bar last changed
         self._numbering, self._splits = Numbering(), Splits()
         self._reports_itself = False
+        self.units: dict[str, str] = {}
+        """The latest unit that each needed metric was printed with."""
 
     def read(self, text: str) -> None:
         """`text` is whole lines."""
@@ -133,7 +136,7 @@ class Scorer:
 
     def parse(self, line: str) -> Metrics:
         ranks, objective = self._splits.ranks, self._syntax.objective.metric
-        before, metrics = ranks[objective], self._syntax.read(line, self._splits)
+        before, metrics = ranks[objective], self._syntax.read(line, self._take_pair)
         if 0 < before < ranks[objective]:
             self._best, self._row = {}, {}  # or a training loss would pass for the best
         return metrics
@@ -152,6 +155,12 @@ class Scorer:
 
     def result(self) -> Metrics:
         return self._sendable(self._latest | self._best_row()) if self._syntax.keeps_best else self._latest
+
+    def _take_pair(self, pair: re.Match[str]) -> bool:
+        taken = self._splits.accepts(pair)
+        if taken and pair[1] in self._syntax.needed and (unit := unit_after(pair)):
+            self.units[pair[1]] = unit
+        return taken
 
     def _take_line(self, line: str, metrics: Metrics) -> None:
         given = metrics.pop("step", None) if "step" not in self._syntax.needed else None

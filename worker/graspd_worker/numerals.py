@@ -10,6 +10,13 @@ NUMBER = (
     r"[-+]?(?:(?!\d+[,_:]\d)(?>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+|[dD][-+]\d+|[kKMGB]\b)?)(?!\.\d)"
     r"|(?i:nan|inf(?:inity)?)\b)"
 )
+_UNIT = re.compile(r" ?([nuµμm]?s|min|[mh](?<! .)|[KkMGT]i?B)(?![^\W\d]|[/=:])")
+
+
+def unit_after(number: re.Match[str]) -> str | None:
+    """The unit of time or of memory that follows a match."""
+    found = _UNIT.match(number.string, number.end())
+    return found[1] if found else None
 
 
 def read_number(text: str) -> float:

@@ -26,6 +26,7 @@ _HEARSAY = re.compile(r"ChildFailedError|(?:closed|reset) by peer|Dist(?:Backend
 class Outcome:
     state: Literal["complete", "failed", "stopped", "released"]
     metrics: Metrics = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)
     cause: Cause = "error"
     error: str = ""
     log: str = ""

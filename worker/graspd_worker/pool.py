@@ -152,6 +152,7 @@ class Pool:
             if self.shutdown.reason or job.error:
                 return Outcome("released")
             outcome = runner.run(job.recipe, job.syntax, job.recipe.launch(trial, job.directory), lease)
+            job.check_units(outcome.units)
         except GraspdError as error:
             if not self.shutdown.signal:
                 job.close(CannotStart(f"cannot start the trials of {job.study.name}: {error}", **error.extra))

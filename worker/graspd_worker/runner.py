@@ -72,6 +72,7 @@ class Runner:
                 ended = outcome.failure("no_metric", f"exit code 0, but it did not write {launch.result}")
             else:
                 ended = outcome.result(scorer.result(), syntax.needed, transcript.tail, returned=False)
+                ended.units = scorer.units
         ended.log, ended.seconds = transcript.tail, time.monotonic() - watch.started
         if watch.verdict or not answer or ended.is_failure(syntax.needed) or self._is_spoilt(answer):
             self._unload()
